@@ -7,6 +7,8 @@ c a unit. In plain non-negative least squares it is one column, and costs nothin
 SciPy's nnls takes no Gram matrix, free columns or start, and a fit makes thousands of calls.
 """
 
+import math
+
 import numpy as np
 
 from mixhub.contract.arrays import Array, IntArray
@@ -17,37 +19,27 @@ from mixhub.numerics.linear import ALIASED
 Atoms = tuple[IntArray, Array, Array]
 #: Which atoms are ``active``, their ``signed`` sizes ``[active, slot]``, and their ``amounts``.
 Mixture = tuple[IntArray, Array, Array]
+# The upper Cholesky factor of the mixture's Gram matrix, then work space [active] and [column].
+_Room = tuple[Array, Array, Array]
 
 
-@kernel(fastmath=VECTORISED)
 def nonnegative_quadratic(gram: Array, right: Array, free: int, x: Array) -> None:
     """Minimise ``x' gram x / 2 - right' x`` with ``x[free:] >= 0``, in place from a feasible ``x``.
 
-    A column that the others determine becomes zero.
+    A column that the others determine becomes zero. All three arrays may have a first dimension
+    more, for many problems at once.
     """
-    size = len(x)
-    columns, ones = np.empty((size, 1), np.int64), np.ones((size + 1, 1))
-    active, amounts = np.empty(size + 1, np.int64), np.empty(size + 1)
-    factor, work, score = np.empty((size + 1, size + 1)), np.empty(size + 1), right.copy()
-    count = unbounded = 0
-    tolerance = 0.0
-    for j in range(size):
-        columns[j, 0], tolerance = j, max(tolerance, 1e-13 * abs(right[j]))
-        if j < free or x[j] > 0:
-            active[count], amounts[count] = j, x[j]
-            _append(factor, count, gram, columns, active, ones, work)
-            if not _is_aliased(factor[count, count], gram[j, j]):
-                count, unbounded = count + 1, unbounded + (j < free)
-                for k in range(size):
-                    score[k] -= x[j] * gram[j, k]
-        x[j] = 0.0
-    atoms, mixture = (columns, ones, np.zeros(size)), (active, ones, amounts)
-    count = _active_set(gram, score, atoms, mixture, count, factor, unbounded, False, tolerance)
-    for i in range(count):
-        x[active[i]] = amounts[i]
+    size = x.shape[-1]
+    grams = np.ascontiguousarray(gram, dtype=float).reshape(-1, size, size)
+    scores = np.array(right, dtype=float, order="C", ndmin=2)
+    found, ones = np.array(x, dtype=float, order="C", ndmin=2), np.ones((size + 1, 1))
+    atoms = np.arange(size).reshape(-1, 1), ones, np.zeros(size)
+    mixture = np.empty(size + 1, np.int64), ones, np.empty(size + 1)
+    tolerances = 1e-13 * np.abs(scores).max(axis=1)
+    _solve_each(grams, scores, free, found, atoms, mixture, _room(size + 1, size), tolerances)
+    x[...] = found.reshape(x.shape)
 
 
-@kernel(fastmath=VECTORISED)
 def mix_atoms(
     gram: Array, score: Array, atoms: Atoms, mixture: Mixture, count: int, tolerance: float
 ) -> int:
@@ -56,11 +48,56 @@ def mix_atoms(
     Its first ``count`` rows are in use. It and ``score`` are updated in place, and the new count is
     returned. Atoms that overlap stall coordinate descent; here each costs about one step.
     """
-    active, signed, amounts = mixture
-    factor, work = np.empty((len(amounts), len(amounts))), np.empty(len(amounts))
+    return _mix(gram, score, atoms, mixture, count, _room(len(mixture[2]), len(score)), tolerance)
+
+
+def _room(capacity: int, width: int) -> _Room:
+    # Kernels that allocate nothing take far less time to compile.
+    return np.empty((capacity, capacity)), np.empty(capacity), np.zeros(width)
+
+
+@kernel(fastmath=VECTORISED)
+def _solve_each(
+    grams: Array,
+    scores: Array,
+    free: int,
+    found: Array,
+    atoms: Atoms,
+    mixture: Mixture,
+    room: _Room,
+    tolerances: Array,
+) -> None:
+    (active, ones, amounts), (factor, work, _) = mixture, room
+    for problem in range(len(found)):
+        gram, score, x = grams[problem], scores[problem], found[problem]
+        count = unbounded = 0
+        for j in range(len(x)):
+            if j < free or x[j] > 0:
+                active[count], amounts[count] = j, x[j]
+                if _append(factor, count, gram, atoms[0], active, ones, work):
+                    count, unbounded = count + 1, unbounded + (j < free)
+                    for k in range(len(x)):
+                        score[k] -= x[j] * gram[j, k]
+            x[j] = 0.0
+        tolerance = tolerances[problem]
+        count = _active_set(gram, score, atoms, mixture, count, room, unbounded, False, tolerance)
+        for i in range(count):
+            x[active[i]] = amounts[i]
+
+
+@kernel(fastmath=VECTORISED)
+def _mix(
+    gram: Array,
+    score: Array,
+    atoms: Atoms,
+    mixture: Mixture,
+    count: int,
+    room: _Room,
+    tolerance: float,
+) -> int:
     for i in range(count):
-        _append(factor, i, gram, atoms[0], active, signed, work)
-    return _active_set(gram, score, atoms, mixture, count, factor, 0, True, tolerance)
+        _append(room[0], i, gram, atoms[0], mixture[0], mixture[1], room[1])
+    return _active_set(gram, score, atoms, mixture, count, room, 0, True, tolerance)
 
 
 @subkernel(fastmath=VECTORISED)
@@ -70,16 +107,15 @@ def _active_set(
     atoms: Atoms,
     mixture: Mixture,
     count: int,
-    factor: Array,
+    room: _Room,
     unbounded: int,
     either_sign: bool,
     tolerance: float,
 ) -> int:
-    """``factor`` is the upper Cholesky factor of the mixture's Gram matrix. The first
-    ``unbounded`` amounts may be negative."""
+    """The first ``unbounded`` amounts may be negative."""
     (columns, sizes, costs), (active, signed, amounts) = atoms, mixture
     capacity, width, slots = len(amounts), len(score), columns.shape[1]
-    step, change = np.empty(capacity), np.zeros(width)
+    factor, step, change = room
     for _ in range(50 * capacity):
         for i in range(count):
             step[i] = -costs[active[i]]
@@ -131,17 +167,10 @@ def _active_set(
         for slot in range(slots):
             sign = 1.0 if score[columns[entering, slot]] >= 0 else -1.0
             signed[count, slot] = sign * sizes[entering, slot]
-        _append(factor, count, gram, columns, active, signed, step)
-        if not either_sign and _is_aliased(factor[count, count], gram[entering, entering]):
+        if not (_append(factor, count, gram, columns, active, signed, step) or either_sign):
             break  # The best column adds nothing, so every gain left is rounding error.
         count += 1
     return count
-
-
-@subkernel
-def _is_aliased(pivot: float, squares: float) -> bool:
-    # The constant catches a column whose information is only rounding error.
-    return pivot**2 <= 2 * ALIASED * (abs(squares) + 0.01)
 
 
 @subkernel(fastmath=VECTORISED)
@@ -162,8 +191,8 @@ def _append(
     active: IntArray,
     signed: Array,
     work: Array,
-) -> None:
-    """Extend the factor of the first ``new`` atoms by the next one."""
+) -> bool:
+    """Extend the factor of the first ``new`` atoms by the next, and say if that adds anything."""
     for i in range(new + 1):
         total = 0.0
         for a in range(columns.shape[1]):
@@ -178,7 +207,9 @@ def _append(
         remainder -= work[i] * work[i]
     # The floor is not in the gradient, so it does not move the solution. An atom that depends on
     # the active ones then takes a long step, which pushes one of them out.
-    factor[new, new] = np.sqrt(max(remainder, ALIASED * work[new], 1e-100))
+    factor[new, new] = math.sqrt(max(remainder, max(ALIASED * work[new], 1e-100)))
+    # The constant catches a column whose information is only rounding error.
+    return remainder > 2 * ALIASED * (abs(work[new]) + 0.01)
 
 
 @subkernel(fastmath=VECTORISED)
@@ -189,7 +220,7 @@ def _remove(factor: Array, count: int, leaving: int) -> None:
             factor[i, j] = factor[i, j + 1]
     for i in range(leaving, count):
         upper, lower = factor[i, i:count], factor[i + 1, i:count]
-        radius = np.sqrt(upper[0] * upper[0] + lower[0] * lower[0])
+        radius = math.sqrt(upper[0] * upper[0] + lower[0] * lower[0])
         cosine, sine = upper[0] / radius, lower[0] / radius
         for j in range(len(upper)):
             above, below = upper[j], lower[j]

@@ -23,6 +23,7 @@ from mixhub.numerics import (
     root,
 )
 
+from ._together import batches
 from ._weights import Constrained, Samples
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Blocks:
     def of(cls, problem: IndexProblem, signs: tuple[int, ...], context: Context) -> Blocks:
         data, of_row = _blocks(problem.data, context)
         loss, design, fixed = problem.loss, problem.oriented(signs)[0], problem.fixed
-        whole = problem.fit(signs).coefficients
+        whole = problem.fit(signs).coefficients[0]
         eta = design @ whole
         _, gradient, curvature = loss.derivatives(eta)
         scores, slopes = loss.scores(eta, design), whole[fixed:]
@@ -99,20 +100,19 @@ class Blocks:
 
     def fit_samples(self, training: Mask, multipliers: Iterable[Array] | None) -> Samples:
         """Fit each resample of the ``training`` blocks, or with None those blocks themselves."""
-        counts = np.array([np.ones(training.sum())] if multipliers is None else list(multipliers))
+        counts = [np.ones(training.sum())] if multipliers is None else multipliers
         rows = int(np.bincount(self.of_row) @ training)
         fits = self._fits(counts, training)
         return Samples.of(fits, self.fixed, self.signs, rows, self.dispersion)
 
-    def _fits(self, counts: Array, used: Mask) -> Iterator[Constrained]:
+    def _fits(self, counts: Iterable[Array], used: Mask) -> Iterator[Constrained]:
         free = self.fixed if len(self.signs) == 1 else len(self.start)
         sums = self.information[used], self.right[used], self.constant[used]
-        for some in np.array_split(counts, -(-len(counts) // 100)):
-            totals = (np.tensordot(some, each, 1) for each in sums)
-            for information, right, constant in zip(*totals, strict=True):
-                found = self.start.copy()
-                nonnegative_quadratic(information, right, free, found)
-                yield Constrained(found, constant - right @ found / 2, information)
+        for some in batches(counts, 100):
+            information, right, constant = (np.tensordot(some, each, 1) for each in sums)
+            found = np.tile(self.start, (len(some), 1))
+            nonnegative_quadratic(information, right, free, found)
+            yield Constrained(found, constant - np.vecdot(right, found) / 2, information)
 
     def validate(self, held_out: Mask, weights: Array) -> tuple[Array, Array]:
         """The slopes of the indices with ``weights [index, member]``, and their covariance."""

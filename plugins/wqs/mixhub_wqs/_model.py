@@ -118,7 +118,7 @@ def fit_wqs(data: MixtureData, config: WqsConfig, context: Context) -> WqsModel:
     )
     problem, direction = IndexProblem.of(data, members, config.ties), config.direction
     if direction == "auto":
-        direction = min(("positive", "negative"), key=lambda name: problem.fit(SIGNS[name]).loss)
+        direction = min(("positive", "negative"), key=lambda name: problem.fit(SIGNS[name]).loss[0])
         notes.append(f"The data chose the {direction} direction.")
     signs = SIGNS[direction]
     holdouts = run_holdouts(problem, signs, shape, config, context)

@@ -22,21 +22,26 @@ from mixhub.numerics import (
     nonnegative_quadratic,
 )
 
+from ._together import batches, expansions, most_together
+
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
 
     from mixhub import MixtureData
     from mixhub.numerics import Array, Likelihood, Mask, Terms
+
+    from ._together import Expansions
 
 # In log likelihood. Newton's last step squares the error, far below the samples' own spread.
 _SAMPLE_TOLERANCE = 1e-2
 
 
 class Constrained(NamedTuple):
-    """``information`` is from before the last step, which was negligible."""
+    """Fits ``[sample, ...]``. ``information`` is from before the last step, which was negligible.
+    Unless the likelihood is quadratic, ``loss`` is only the samples' mean."""
 
     coefficients: Array
-    loss: float
+    loss: Array
     information: Array
 
 
@@ -45,36 +50,43 @@ def fit_constrained(
     design: Array,
     free: int,
     start: Array,
+    multipliers: Array | None = None,
     tolerance: float = 1e-10,
     iterations: int = 30,
 ) -> Constrained:
-    """The fit whose coefficients after the first ``free`` are not negative.
+    """The fits whose coefficients after the first ``free`` are not negative, for ``multipliers
+    [sample, row]`` of the weights. The samples move in step, and each rests once it is done.
 
     Under separation there is no optimum, and the fit stops at the limit of ``iterations``.
     """
-    information, gain = np.empty(0), 0.0
+    count, width = 1 if multipliers is None else len(multipliers), len(start)
+    evaluate, going = expansions(loss, design, multipliers), np.ones(count, bool)
+    information, moves = np.empty((count, width, width)), np.empty((count, width))
+    gains = np.empty(count)
 
-    def evaluate(coefficients: Array) -> tuple[float, Array, Callable[[], Array]]:
-        return loss.expansion(design @ coefficients, design)
+    def step(point: Array, local: Expansions) -> tuple[Array, float]:
+        own, slope, target = local[2]()[going], local[1][going] @ design, point[going]
+        nonnegative_quadratic(own, np.vecdot(own, target[:, None]) - slope, free, target)
+        move = target - point[going]
+        information[going], moves[going] = own, move
+        gains[going] = -np.vecdot(move, slope + np.vecdot(own, move[:, None]) / 2)
+        going[:] = (gains >= tolerance) & (not loss.quadratic)
+        return moves * going[:, None], np.inf if going.any() else 0.0
 
-    def step(point: Array, local: tuple[float, Array, Callable[[], Array]]) -> tuple[Array, float]:
-        nonlocal information, gain
-        information, slope, target = local[2](), local[1] @ design, point.copy()
-        nonnegative_quadratic(information, information @ point - slope, free, target)
-        move = target - point
-        gain = -move @ (slope + information @ move / 2)
-        return move, 0.0 if loss.quadratic else gain
-
-    local = evaluate(start)
+    point = np.tile(start, (count, 1))
+    local = evaluate(point)
     if not math.isfinite(
         local[0]
     ):  # A separated fit to other rows can be out of these rows' range.
-        start = loss.start(len(start))
-        local = evaluate(start)
-    found = descend(evaluate, step, start, tolerance=tolerance, iterations=iterations, local=local)
-    if not found.converged:
-        return Constrained(found.point, found.local[0], information)
-    return Constrained(found.point + found.move, found.local[0] - gain, information)
+        point[:] = loss.start(width)
+        local = evaluate(point)
+    point, local, *_ = descend(
+        evaluate, step, point, tolerance=tolerance, iterations=iterations, local=local
+    )
+    losses = local[0] / count
+    if loss.quadratic:
+        losses = np.vecdot(local[1], start @ design.T - loss.state.outcome) / 2
+    return Constrained(point + moves * ~going[:, None], losses - gains * ~going, information)
 
 
 @attrs.frozen(eq=False)
@@ -137,10 +149,10 @@ class Samples:
         """Without a ``dispersion``, each fit's own is its mean squared residual."""
         orientation, found = signs[0] * np.array(signs, dtype=float)[:, None], []
         for coefficients, loss, information in fits:
-            own = np.maximum(orientation * coefficients[fixed:], 0.0)
-            adjusting = information[:fixed, :fixed].copy()
-            found.append((own, own @ information[fixed:], adjusting, loss))
-        slopes, crossed, adjusting, losses = map(np.array, zip(*found, strict=True))
+            own = np.maximum(orientation * coefficients[:, None, fixed:], 0.0)
+            adjusting = information[:, :fixed, :fixed].copy()
+            found.append((own, own @ information[:, fixed:], adjusting, loss))
+        slopes, crossed, adjusting, losses = map(np.concatenate, zip(*found, strict=True))
         # What is known of each index once the adjusting columns are fitted. The ridge passes over
         # a category that a sample lacks.
         diagonal = np.einsum("sii->si", adjusting)
@@ -185,23 +197,15 @@ def fit_samples(
     Two indices together constrain nothing, so they are the parts of the ordinary regression with
     either sign: the one solution in which no member is in both.
     """
-    (design, free), fixed, data = training.oriented(signs), training.fixed, training.data
-    whole = fit_constrained(training.loss, design, free, training.loss.start(design.shape[1]))
+    (design, free), loss, whole = training.oriented(signs), training.loss, training.fit(signs)
     fits: Iterable[Constrained] = [whole]
+    start = whole.coefficients[0]
     if multipliers is not None:
         fits = (
-            fit_constrained(
-                training.loss.reweighted(data.weights * each),
-                design,
-                free,
-                whole.coefficients,
-                _SAMPLE_TOLERANCE,
-                iterations=10,
-            )
-            for each in multipliers
+            fit_constrained(loss, design, free, start, some, _SAMPLE_TOLERANCE, iterations=10)
+            for some in batches(multipliers, most_together(loss, design))
         )
     dispersion = None
-    if not training.loss.quadratic:
-        parameters = int(np.count_nonzero(whole.coefficients))
-        dispersion = training.loss.dispersion(design @ whole.coefficients, parameters)
-    return Samples.of(fits, fixed, signs, len(data), dispersion)
+    if not loss.quadratic:
+        dispersion = loss.dispersion(design @ start, int(np.count_nonzero(start)))
+    return Samples.of(fits, training.fixed, signs, len(design), dispersion)

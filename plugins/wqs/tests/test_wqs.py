@@ -11,7 +11,7 @@ from scipy import optimize, stats
 import mixhub as mh
 from mixhub.numerics import QuantileScores, Terms, nonnegative_quadratic
 from mixhub.testing import check_method, example_data
-from mixhub_wqs._weights import IndexProblem, Samples
+from mixhub_wqs._weights import IndexProblem, Samples, fit_samples
 
 CHEAP = {"holdouts": 4, "resamples": 5}
 
@@ -55,10 +55,22 @@ def test_solver_agrees_with_scipy_even_with_more_columns_than_rows(seed, rows, b
 def test_constrained_fit_meets_the_optimality_conditions(kind, sign):
     data = example_data(kind)
     problem = IndexProblem.of(data, Terms(QuantileScores.of(data, 4)), "efron")
-    (design, free), found = problem.oriented((sign,)), problem.fit((sign,)).coefficients
+    (design, free), found = problem.oriented((sign,)), problem.fit((sign,)).coefficients[0]
     slope = problem.loss.derivatives(design @ found)[1] @ design
     assert_allclose(slope[found != 0], 0, atol=1e-6)
     assert (found[free:] >= 0).all() and (slope[found == 0] > -1e-6).all()
+
+
+@pytest.mark.parametrize("kind", mh.OUTCOMES)
+def test_resamples_fitted_together_are_as_if_each_were_alone(kind):
+    data = example_data(kind)
+    problem = IndexProblem.of(data, Terms(QuantileScores.of(data, 4)), "efron")
+    counts = np.random.default_rng(0).poisson(size=(6, len(data)))
+    together = fit_samples(problem, (1,), counts)
+    for sample, each in enumerate(counts):
+        alone = fit_samples(problem, (1,), [each])
+        assert_allclose(together.slopes[sample], alone.slopes[0], atol=1e-10)
+        assert_allclose(together.t_squared[sample], alone.t_squared[0], rtol=1e-8)
 
 
 def test_published_recipe_takes_a_plain_mean_of_the_significant_samples():
