@@ -11,7 +11,8 @@ from scipy.linalg import block_diag
 
 from mixhub.estimands.spread import Spread, Tangents
 from mixhub.estimands.survival import SurvivalCurves
-from mixhub.numerics.likelihoods import CoxLikelihood, Steps, likelihood
+from mixhub.numerics.cox import CoxLikelihood, Steps
+from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import root
 
 if TYPE_CHECKING:

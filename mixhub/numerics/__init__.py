@@ -2,6 +2,7 @@
 
 from mixhub.contract.arrays import Array, IntArray, Mask
 from mixhub.numerics.adjustment import Adjustment, profile_out
+from mixhub.numerics.any_likelihood import derivatives
 from mixhub.numerics.basis_model import BasisModel, fit_basis, identified_fit, require_enough_rows
 from mixhub.numerics.bias_reduction import (
     IDLE_EDF,
@@ -20,14 +21,15 @@ from mixhub.numerics.chains import (
 from mixhub.numerics.compiled import VECTORISED, kernel, subkernel
 from mixhub.numerics.convergence import Convergence, convergence
 from mixhub.numerics.covariance import CentredDesign, center_columns, uncentred
-from mixhub.numerics.cox_kernels import risk_set_means
+from mixhub.numerics.cox import CoxLikelihood
+from mixhub.numerics.cox_kernels import risk_set_means, risk_totals
 from mixhub.numerics.debiasing import CASES_FOR_FULL_MODEL, MAX_TERMS, full_model, with_intervals
 from mixhub.numerics.descent import descend, line_search
 from mixhub.numerics.false_discoveries import control_fdr
 from mixhub.numerics.follow_up import LifeTable, time_bins
 from mixhub.numerics.joint_test import joint_p_value
-from mixhub.numerics.likelihood_kernels import State, derivatives, risk_totals
-from mixhub.numerics.likelihoods import CANONICAL_LINK, CoxLikelihood, Likelihood, likelihood
+from mixhub.numerics.likelihood_kernels import State
+from mixhub.numerics.likelihoods import CANONICAL_LINK, Likelihood, likelihood
 from mixhub.numerics.limits import require_at_most, require_size
 from mixhub.numerics.linear import (
     independent_columns,

@@ -18,7 +18,8 @@ import numpy as np
 
 from mixhub.contract.arrays import Array, IntArray
 from mixhub.numerics.compiled import kernel
-from mixhub.numerics.likelihoods import CoxLikelihood
+from mixhub.numerics.cox import CoxLikelihood
+from mixhub.numerics.likelihoods import Likelihood
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -95,12 +96,12 @@ class SeveralCasesLikelihood(MatchedLikelihood):
         loss, chance, _, _ = self._moments(eta, np.empty((len(eta), 0)))
         return loss, self.weights * (chance - self.state.outcome), self.weights * chance
 
-    def expansion(self, eta: Array, design: Array) -> Expansion:
-        def information() -> Array:
-            product = design.T @ self._hessian_times(eta, design)
-            return (product + product.T) / 2
+    def information(self, eta: Array, design: Array, curvature: Array | None = None) -> Array:
+        product = design.T @ self._hessian_times(eta, design)
+        return (product + product.T) / 2
 
-        return *self.derivatives(eta)[:2], information
+    def expansion(self, eta: Array, design: Array) -> Expansion:
+        return Likelihood.expansion(self, eta, design)
 
     def hessian_product(self, eta: Array) -> Callable[[Array], Array]:
         return lambda change: self._hessian_times(eta, change[:, None])[:, 0]

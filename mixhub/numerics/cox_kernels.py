@@ -32,6 +32,128 @@ def number_times(time: Array, event: Array, order: IntArray) -> tuple[Array, Int
 
 
 @kernel
+def relative_risks(state: State, eta: Array, risk: Array) -> float:
+    """Return the largest ``eta`` that counts, and fill each row's weighted risk relative to it."""
+    weights, shift = state.weights, -np.inf
+    for i in range(len(eta)):
+        if weights[i] > 0:
+            shift = max(shift, eta[i])
+    for i in range(len(eta)):
+        risk[i] = weights[i] * math.exp(eta[i] - shift) if weights[i] > 0 else 0.0
+    return shift
+
+
+@kernel
+def sweep(state: State, risk: Array, values: Array) -> tuple[Array, Array, bool]:
+    """Over each step's risk set, the sums of ``risk [step]`` and of ``risk * values [step,
+    column]``; and whether any was lost to rounding."""
+    _, event, _, first, stop, steps, _, opens = state
+    times, columns = len(steps), values.shape[1]
+    # Sums have a column more, for the risk itself. Row k holds those who leave after time k.
+    leaving, tied = np.zeros((times, columns + 1)), np.zeros((times, columns + 1))
+    for i in range(len(risk)):
+        last = stop[i] - 1
+        if first[i] > last or risk[i] == 0:
+            continue
+        _add(leaving, last, risk[i], values, i)
+        if not opens[first[i]]:
+            _add(leaving, first[i] - 1, -risk[i], values, i)
+        if steps[last] > 1 and event[i] > 0:
+            _add(tied, last, risk[i], values, i)
+    step, peak, cancelled = steps.sum(), 0.0, False
+    totals, sums, at_risk = np.empty(step), np.empty((step, columns)), np.zeros(columns + 1)
+    for k in range(times - 1, -1, -1):
+        carried = 1.0 if k + 1 < times and not opens[k + 1] else 0.0
+        for c in range(columns + 1):
+            at_risk[c] = carried * at_risk[c] + leaving[k, c]
+        peak = max(carried * peak, float(at_risk[columns]), 1e-280)
+        cancelled |= steps[k] > 0 and at_risk[columns] < _CANCELLED * peak
+        step -= steps[k]
+        for j in range(steps[k]):
+            gone = j / steps[k]
+            totals[step + j] = max(at_risk[columns] - gone * tied[k, columns], 1e-300)
+            for c in range(columns):
+                sums[step + j, c] = at_risk[c] - gone * tied[k, c]
+    return totals, sums, cancelled
+
+
+@kernel(inline="always")
+def _add(totals: Array, time: int, risk: float, design: Array, row: int) -> None:
+    for c in range(design.shape[1]):
+        totals[time, c] += risk * design[row, c]
+    totals[time, design.shape[1]] += risk
+
+
+@kernel
+def risk_totals(state: State, risk: Array, values: Array) -> Array:
+    """``[step, column]``: sums of ``risk * values`` over each step's risk set."""
+    return sweep(state, risk, values)[1]
+
+
+@kernel
+def risk_set_means(state: State, eta: Array, design: Array) -> Array:
+    """``M [step, column]``: each risk set's mean of ``design``, times the root of its events'
+    weight. The information of any likelihood is ``X' diag(curvature) X - M' M``, and only Cox's
+    has steps."""
+    if not len(state.steps):
+        return np.empty((0, design.shape[1]))
+    risk = np.empty(len(eta))
+    relative_risks(state, eta, risk)
+    totals, sums, _ = sweep(state, risk, design)
+    return _weighted_means(state, totals, sums)
+
+
+@kernel(inline="always")
+def _weighted_means(state: State, totals: Array, sums: Array) -> Array:
+    steps, step = state.steps, 0
+    for k in range(len(steps)):
+        for _ in range(steps[k]):
+            scale = math.sqrt(state.event_weight[k] / steps[k]) / totals[step]
+            for c in range(sums.shape[1]):
+                sums[step, c] *= scale
+            step += 1
+    return sums
+
+
+@kernel
+def cox_derivatives(state: State, eta: Array, gradient: Array, curvature: Array) -> float:
+    return expand(state, eta, np.empty((len(eta), 0)), gradient, curvature)[0]
+
+
+@kernel
+def expand(
+    state: State, eta: Array, design: Array, gradient: Array, curvature: Array
+) -> tuple[float, Array]:
+    """All that a Newton step needs, from one sweep: the loss, its derivatives ``[row]``, which it
+    fills, and ``risk_set_means``."""
+    _, event, weights, first, stop, steps, event_weight, opens = state
+    risk = curvature
+    shift = relative_risks(state, eta, risk)
+    totals, sums, cancelled = sweep(state, risk, design)
+    # Each time's cumulative hazard, and the part of its own that a tied event forgoes.
+    cumulative, forgone = np.zeros(len(steps)), np.zeros(len(steps))
+    loss, step = 0.0, 0
+    for k in range(len(steps)):
+        cumulative[k] = 0.0 if opens[k] else cumulative[k - 1]
+        for j in range(steps[k]):
+            share = event_weight[k] / steps[k]
+            loss += share * math.log(totals[step])
+            cumulative[k] += share / totals[step]
+            forgone[k] += share / totals[step] * j / steps[k]
+            step += 1
+    for i in range(len(eta)):
+        hazard = 0.0
+        if first[i] < stop[i]:
+            hazard = cumulative[stop[i] - 1] - event[i] * forgone[stop[i] - 1]
+            if not opens[first[i]]:
+                hazard -= cumulative[first[i] - 1]
+        curvature[i] = risk[i] * max(hazard, 0.0)
+        gradient[i] = curvature[i] - weights[i] * event[i]
+        loss -= weights[i] * event[i] * (eta[i] - shift)
+    return np.inf if cancelled else loss, _weighted_means(state, totals, sums)
+
+
+@kernel
 def compensated(state: State, risk: Array, hazard: Array, values: Array, events: float) -> Array:
     """``[row, column]``: ``values [step, column]`` summed over a row's weighted event, times
     ``events``, less their sum over its expected events, ``risk [row]`` times ``hazard [step]``."""
@@ -62,95 +184,3 @@ def compensated(state: State, risk: Array, hazard: Array, values: Array, events:
             for c in range(columns):
                 found[i, c] += own * forgone[end - 1, c] + events * weights[i] * mean[end - 1, c]
     return found
-
-
-@kernel
-def _sweep(state: State, risk: Array, design: Array) -> tuple[float, Array, Array, Array]:
-    """One pass over the risk sets. Returns the sum of the steps' weighted log totals; each time's
-    hazard, and the part of it that a tied event forgoes; and ``risk_set_means``."""
-    _, event, _, first, stop, steps, event_weight, opens = state
-    times, columns = len(steps), design.shape[1]
-    # Totals have a column more, for the risk itself. Row k holds those who leave after time k.
-    leaving, tied = np.zeros((times, columns + 1)), np.zeros((times, columns + 1))
-    for i in range(len(risk)):
-        last = stop[i] - 1
-        if first[i] > last:
-            continue
-        _add(leaving, last, risk[i], design, i)
-        if not opens[first[i]]:
-            _add(leaving, first[i] - 1, -risk[i], design, i)
-        if steps[last] > 1 and event[i] > 0:
-            _add(tied, last, risk[i], design, i)
-    step, log_totals, peak = 0, 0.0, 0.0
-    for k in range(times):
-        step += steps[k]
-    means, at_risk = np.empty((step, columns)), np.zeros(columns + 1)
-    cumulative, forgone = np.zeros(times), np.zeros(times)
-    for k in range(times - 1, -1, -1):
-        carried = 1.0 if k + 1 < times and not opens[k + 1] else 0.0
-        for c in range(columns + 1):
-            at_risk[c] = carried * at_risk[c] + leaving[k, c]
-        peak = max(carried * peak, float(at_risk[columns]), 1e-280)
-        if steps[k] and at_risk[columns] < _CANCELLED * peak:
-            log_totals = np.inf
-        for j in range(steps[k]):
-            step -= 1
-            gone, share = j / steps[k], event_weight[k] / steps[k]
-            total = max(at_risk[columns] - gone * tied[k, columns], 1e-300)
-            log_totals += share * math.log(total)
-            cumulative[k] += share / total
-            forgone[k] += share / total * gone
-            scale = math.sqrt(share) / total
-            for c in range(columns):
-                means[step, c] = scale * (at_risk[c] - gone * tied[k, c])
-    return log_totals, cumulative, forgone, means
-
-
-@kernel
-def risk_set_means(state: State, eta: Array, design: Array) -> Array:
-    """``M [step, column]``: each risk set's mean of ``design``, times the root of its events'
-    weight. The information of any likelihood is ``X' diag(curvature) X - M' M``, and only Cox's
-    has steps."""
-    if not len(state.steps):
-        return np.empty((0, design.shape[1]))
-    risk, shift = np.empty(len(eta)), -np.inf
-    for i in range(len(eta)):
-        if state.weights[i] > 0:
-            shift = max(shift, eta[i])
-    for i in range(len(eta)):
-        risk[i] = state.weights[i] * math.exp(min(eta[i] - shift, 0.0))
-    return _sweep(state, risk, design)[3]
-
-
-@kernel
-def expansion(state: State, risk: Array, design: Array, rows: Array) -> tuple[float, Array, Array]:
-    """What a Newton step needs, from one sweep of the risk sets in place of three.
-
-    Returns the sum of the steps' weighted log totals; the gradient ``[row]``; and a matrix
-    ``[step, column]``. It fills ``rows [row, column]``, whose cross product exceeds that matrix's
-    by the information: NumPy allocates large arrays far more quickly than a kernel does.
-    """
-    _, event, weights, first, stop, steps, _, opens = state
-    times, columns = len(steps), design.shape[1]
-    log_totals, cumulative, forgone, means = _sweep(state, risk, design)
-    for k in range(1, times):
-        cumulative[k] += 0.0 if opens[k] else cumulative[k - 1]
-    gradient = np.empty(len(risk))
-    for i in range(len(risk)):
-        hazard = 0.0
-        if first[i] < stop[i]:
-            hazard = cumulative[stop[i] - 1] - event[i] * forgone[stop[i] - 1]
-            if not opens[first[i]]:
-                hazard -= cumulative[first[i] - 1]
-        expected = risk[i] * max(hazard, 0.0)
-        gradient[i], scale = expected - weights[i] * event[i], math.sqrt(expected)
-        for c in range(columns):
-            rows[i, c] = scale * design[i, c]
-    return log_totals, gradient, means
-
-
-@kernel(inline="always")
-def _add(totals: Array, time: int, risk: float, design: Array, row: int) -> None:
-    for c in range(design.shape[1]):
-        totals[time, c] += risk * design[row, c]
-    totals[time, design.shape[1]] += risk

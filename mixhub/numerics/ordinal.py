@@ -7,25 +7,116 @@ alone. If they follow the coefficients b by P = d(thresholds) / db, the exact in
     X' diag(curvature) X - P' A P
 
 for the thresholds' own information A, and a row's score gains its thresholds' score times P.
+
+A row of level k lies between thresholds t[k] and t[k + 1], the outermost being infinite. With
+u = expit(t[k + 1] - eta) and v = expit(t[k] - eta), its chance u - v factors as
+
+    u * (1 - v) * (1 - exp(t[k] - t[k + 1]))
+
+which is two logistic rows and a term that keeps the thresholds in order.
 """
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import attrs
 import numpy as np
 from scipy import sparse, special
 
-from mixhub.numerics import likelihood_kernels as kernels
+from mixhub.numerics.compiled import kernel
+from mixhub.numerics.likelihood_kernels import ORDINAL, State
 from mixhub.numerics.likelihoods import Likelihood, _dots, _floats
 from mixhub.numerics.linear import root, solve
-from mixhub.numerics.ordinal_kernels import best_thresholds
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from mixhub.contract.arrays import Array, IntArray
+
+_LARGEST_ETA = 300.0  # Keeps every product of odds finite.
+_SETTLED = 1e-6  # Newton's last step squares this.
+
+
+@kernel
+def _best_thresholds(state: State, eta: Array, odds: Array) -> Array:
+    """``[level + 1]``, by Newton's method. Fills ``odds [row]`` with ``exp(eta)``.
+
+    Compiled solvers need these at every evaluation of the loss, so ``descend`` cannot find them.
+    """
+    level, weights, totals, anchor = state.first, state.weights, state.event_weight, state.stop[0]
+    count, whole, below = len(totals), 0.0, 0.0
+    for i in range(len(eta)):
+        odds[i] = math.exp(min(max(eta[i], -_LARGEST_ETA), _LARGEST_ETA))
+    for k in range(count):
+        whole += totals[k]
+    cut, rise, fall = np.empty(count + 1), np.empty(count + 1), np.empty(count + 1)
+    move, diagonal, beside = np.empty(count + 1), np.empty(count + 1), np.empty(count + 1)
+    cut[0], cut[count] = -np.inf, np.inf
+    for k in range(1, count):
+        below += totals[k - 1]
+        cut[k] = math.log(below / (whole - below))
+    origin = cut[anchor]
+    for k in range(1, count):
+        cut[k] -= origin
+    for _ in range(200 if count > 2 else 0):
+        for k in range(count + 1):
+            rise[k], fall[k] = math.exp(cut[k]), math.exp(-cut[k])
+            move[k] = diagonal[k] = beside[k] = 0.0
+        for i in range(len(eta)):
+            k, weight = level[i], weights[i]
+            under, over = 1 / (1 + odds[i] * fall[k + 1]), odds[i] / (odds[i] + rise[k])
+            move[k + 1] += weight * (1 - under)
+            move[k] -= weight * (1 - over)
+            diagonal[k + 1] += weight * under * (1 - under)
+            diagonal[k] += weight * over * (1 - over)
+        for k in range(1, count - 1):
+            push = 1 / math.expm1(cut[k + 1] - cut[k])
+            stiffness = totals[k] * push * (1 + push)
+            move[k + 1] += totals[k] * push
+            move[k] -= totals[k] * push
+            diagonal[k + 1] += stiffness
+            diagonal[k] += stiffness
+            beside[k] = -stiffness
+        # The Hessian is tridiagonal, and the anchor's row is replaced by "do not move".
+        move[anchor], diagonal[anchor], beside[anchor], beside[anchor - 1] = 0.0, 1.0, 0.0, 0.0
+        move[0] = move[count] = 0.0
+        for k in range(2, count):
+            factor = beside[k - 1] / (diagonal[k - 1] + 1e-300)
+            diagonal[k] -= factor * beside[k - 1]
+            move[k] -= factor * move[k - 1]
+        longest = 0.0
+        for k in range(count - 1, 0, -1):
+            move[k] = (move[k] - beside[k] * move[k + 1]) / (diagonal[k] + 1e-300)
+            longest = max(longest, abs(move[k]))
+        # A logistic loss falls along any Newton step of at most 1. No gap may more than halve.
+        for k in range(1, count - 1):
+            longest = max(longest, 2 * (move[k] - move[k + 1]) / (cut[k + 1] - cut[k]))
+        for k in range(1, count):
+            cut[k] += move[k] / max(longest, 1.0)
+        if longest < _SETTLED:
+            break
+    return cut
+
+
+@kernel
+def ordinal_derivatives(state: State, eta: Array, gradient: Array, curvature: Array) -> float:
+    """The loss, filling its gradient and its curvature at fixed thresholds, an upper bound."""
+    level, weights, totals, odds = state.first, state.weights, state.event_weight, curvature
+    cut = _best_thresholds(state, eta, odds)
+    rise, fall, loss = np.empty(len(cut)), np.empty(len(cut)), 0.0
+    for k in range(len(cut)):
+        rise[k], fall[k] = math.exp(cut[k]), math.exp(-cut[k])
+    for k in range(1, len(totals) - 1):
+        loss -= totals[k] * math.log(-math.expm1(cut[k] - cut[k + 1]))
+    for i in range(len(eta)):
+        above, below = odds[i] * fall[level[i] + 1], rise[level[i]] / odds[i]
+        under, over = 1 / (1 + above), 1 / (1 + below)
+        loss -= weights[i] * math.log(under * over)
+        gradient[i] = weights[i] * (above * under - below * over)
+        curvature[i] = weights[i] * (above * under * under + below * over * over)
+    return loss
 
 
 class Cuts(NamedTuple):
@@ -63,11 +154,12 @@ class OrdinalLikelihood(Likelihood):
     """``eta`` is the log odds of a level above ``reference``. An empty level has no cut."""
 
     kind = "ordinal"
-    code = kernels.ORDINAL
+    code = ORDINAL
     link = "logit"
     separable = True
     profiled = True
     firth_weight = 1
+    _kernel = staticmethod(ordinal_derivatives)
 
     reference: int
     present: IntArray  # The levels that have weight.
@@ -98,8 +190,7 @@ class OrdinalLikelihood(Likelihood):
 
     def cuts(self, eta: Array) -> Cuts:
         level, totals, anchor = self.state.first, self.state.event_weight, self.state.stop[0]
-        scratch = np.empty(len(eta))
-        thresholds = best_thresholds(level, self.weights, totals, anchor, _floats(eta), scratch)
+        thresholds = _best_thresholds(self.state, _floats(eta), np.empty(len(eta)))
         of_row = level[:, None] + np.arange(2)
         under = special.expit(thresholds[of_row] - eta[:, None])
         density = self.weights[:, None] * under * (1 - under)
@@ -119,10 +210,6 @@ class OrdinalLikelihood(Likelihood):
         cuts = self.cuts(eta)
         own = cuts.information[np.ix_(cuts.free, cuts.free)]
         return root(own) @ cuts.following(design)[cuts.free]
-
-    def information(self, eta: Array, design: Array, curvature: Array | None = None) -> Array:
-        absorbed = self.risk_set_means(eta, design)
-        return super().information(eta, design, curvature) - absorbed.T @ absorbed
 
     def hessian_product(self, eta: Array) -> Callable[[Array], Array]:
         cuts = self.cuts(eta)

@@ -38,11 +38,10 @@ class Tuning:
         return int(np.argmax(self.mean <= self.mean[best] + self.se[best]))
 
 
-def _losses(state: kernels.State, etas: Array) -> Array:
-    if (derivatives := kernels.derivatives_of(state)) is kernels.rowwise_derivatives:
-        return _rowwise_losses(state, etas)
-    gradient, curvature = np.empty((2, etas.shape[1]))
-    return np.array([derivatives(state, eta, gradient, curvature) for eta in etas])
+def _losses(likelihood: Likelihood, etas: Array) -> Array:
+    if likelihood.profiled:
+        return np.array([likelihood.loss(eta) for eta in etas])
+    return _rowwise_losses(likelihood.state, np.ascontiguousarray(etas, float))
 
 
 @kernel
@@ -66,7 +65,7 @@ def held_out_deviance(likelihood: Likelihood, etas: Array, held_out: Mask) -> Ar
 def _held_out_deviance(likelihood: Likelihood, held_out: Mask) -> Callable[[Array], Array]:
     def deviance(of: Likelihood) -> Callable[[Array], Array]:
         least = of.saturated_loss()
-        return lambda etas: 2 * (_losses(of.state, np.ascontiguousarray(etas, float)) - least)
+        return lambda etas: 2 * (_losses(of, etas) - least)
 
     if not likelihood.profiled:
         return deviance(likelihood.reweighted(likelihood.weights * held_out))

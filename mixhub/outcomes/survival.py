@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from mixhub.contract.records import SCALES
-from mixhub.numerics.likelihoods import CoxLikelihood
+from mixhub.numerics.cox import CoxLikelihood
 from mixhub.outcomes.kind import (
     Measure,
     OutcomeKind,

@@ -45,6 +45,16 @@ def test_every_derivative_is_that_of_the_enumerated_likelihood(seed, size):
     np.testing.assert_allclose(slope, (up - down) / 2e-5, atol=1e-6)
 
 
+def test_the_information_of_a_large_design_is_exact_too(monkeypatch):
+    monkeypatch.setattr("mixhub.numerics.cox._CELLS_AT_ONCE", 10)
+    rng = np.random.default_rng(0)
+    sets, cases, weights = np.arange(30) // 6, 1.0 * (np.arange(30) % 2), np.ones(30)
+    eta, design = rng.normal(size=30), rng.normal(size=(30, 3))
+    hessian = enumerated(eta, cases, weights, sets)[2]
+    found = conditional_likelihood(cases, weights, sets).information(eta, design)
+    np.testing.assert_allclose(found, design.T @ hessian @ design)
+
+
 def test_a_large_set_does_not_overflow():
     cases, sets = 1.0 * (np.arange(3000) < 80), np.zeros(3000, int)
     ways = special.gammaln(3001) - special.gammaln(81) - special.gammaln(2921)

@@ -131,7 +131,7 @@ def test_thousands_of_unpenalised_products_are_refused():
 def test_a_large_design_taken_in_parts_gives_the_same_fit(load_cohort, monkeypatch):
     whole = mh.fit("cox_mi", load_cohort(), robust=True).model
     monkeypatch.setattr("mixhub.numerics.likelihoods._CACHED_CELLS", 1)
-    monkeypatch.setattr("mixhub.numerics.likelihoods._CELLS_AT_ONCE", 2000)
+    monkeypatch.setattr("mixhub.numerics.cox._CELLS_AT_ONCE", 2000)
     parts = mh.fit("cox_mi", load_cohort(), robust=True).model
     assert_allclose(parts.coefficients, whole.coefficients, atol=1e-9)
     assert_allclose(parts.covariance, whole.covariance, atol=1e-9)
