@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,6 +60,10 @@ class CohortData(MixtureData):
         return MixtureData(
             **{each.name: getattr(self, each.name) for each in attrs.fields(MixtureData)}
         )
+
+    def copy(self) -> CohortData:
+        """With arrays of its own."""
+        return copy.deepcopy(self, {id(self.preparation): self.preparation})
 
     def with_mediator(self, *, interacts: bool) -> CohortData:
         """With the mediator as a last covariate, which the exposures' effects may depend on."""

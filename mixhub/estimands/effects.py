@@ -14,7 +14,7 @@ from mixhub.estimands.builtin import find_estimands, known_estimands
 from mixhub.estimands.contrasts import Contrast
 from mixhub.estimands.customary import scale_marks
 from mixhub.estimands.inquiry import Inquiry
-from mixhub.estimands.intervals import STATS
+from mixhub.estimands.intervals import STATS, Estimates
 from mixhub.estimands.profiles import GRID, HELD, HIGH, LOW, Settings
 from mixhub.estimands.support import outlying
 
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
 OTHERS_HELD = "other exposures at their medians"
 
 
-def effects(fit: Fit, question: Question) -> xr.Dataset:
+def effects(
+    fit: Fit, question: Question, known: Mapping[int, Estimates] | None = None
+) -> xr.Dataset:
     """Every estimand that the question asks for and the method allows, and the method's own."""
-    inquiry = Inquiry(fit, question, find_estimands(question.estimands, fit.registry))
+    inquiry = Inquiry(fit, question, find_estimands(question.estimands, fit.registry), known or {})
     data, times = inquiry.data, inquiry.times
     scales = data.outcome_kind.scales(data)
     coordinates: dict[str, Any] = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -30,12 +30,14 @@ class Inquiry:
     """What ``effects`` labels, a study scores, and an estimand's ``derive`` is given.
 
     ``asked`` are the estimands that the question names. A ``derive`` adds the labels of any
-    dimension of its own to ``labels``, and any ``cautions``.
+    dimension of its own to ``labels``, and any ``cautions``. ``known`` holds what other
+    processes found ``in_imputation``.
     """
 
     fit: Fit
     question: Question
     asked: Sequence[Estimand]
+    known: Mapping[int, intervals.Estimates] = attrs.field(factory=dict)
     labels: dict[str, Any] = attrs.field(factory=dict, init=False)
     cautions: list[str] = attrs.field(factory=list, init=False)
 
@@ -71,21 +73,30 @@ class Inquiry:
         self, fit: Fit, plans: Sequence[Plan], tangents: Tangents = Tangents.FEW
     ) -> list[intervals.Estimates]:
         """The contrasts of ``plans`` in each imputation of ``fit``, with their uncertainty."""
-        return [
-            intervals.estimate(
-                fitted,
-                plans,
-                self.question,
-                functools.partial(fit.resampled, imputation),
-                imputations=len(fit.fits),
-                tangents=tangents,
-            )
-            for imputation, fitted in enumerate(fit.fits)
-        ]
+        return [self._estimate(fit, k, plans, tangents) for k in range(len(fit.fits))]
+
+    def _estimate(
+        self, fit: Fit, imputation: int, plans: Sequence[Plan], tangents: Tangents
+    ) -> intervals.Estimates:
+        return intervals.estimate(
+            fit.fits[imputation],
+            plans,
+            self.question,
+            functools.partial(fit.resampled, imputation),
+            imputations=len(fit.fits),
+            tangents=tangents,
+        )
+
+    def in_imputation(self, imputation: int) -> intervals.Estimates:
+        """Every contrast. The first imputation's model decides which those are."""
+        known = self.known.get(imputation)
+        if known is not None and known.estimate.keys() == self.contrasts.keys():
+            return known
+        return self._estimate(self.fit, imputation, self._plans, Tangents.FEW)
 
     @functools.cached_property
     def imputed(self) -> list[intervals.Estimates]:
-        return self.estimate(self.fit, self._plans)
+        return [self.in_imputation(k) for k in range(len(self.fit.fits))]
 
     @functools.cached_property
     def own(self) -> dict[str, own.Pooled]:

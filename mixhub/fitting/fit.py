@@ -106,15 +106,17 @@ class Fit:
             self.progress("cross-fitting", k / folds)
             yield fold == k, context.fit(self.method, context.data.take(fold != k))
 
-    def run(self, completed: Sequence[CohortData], *, intervals: bool = True) -> Fit:
-        """Fit the method to each complete data set."""
-        fits = (
-            self.fitter(self.method, self.context(data, "fit", imputation, intervals=intervals))
-            for imputation, data in enumerate(completed)
-        )
+    def fitted(self, data: CohortData, imputation: int, *, intervals: bool = True) -> Fitted:
+        """The method on one complete data set."""
+        context = self.context(data, "fit", imputation, intervals=intervals)
         remedy = "Use a simpler method, or choose exposures first with screen=."
         with _computing(self.method.label, self.data, remedy):
-            return attrs.evolve(self, completed=tuple(completed), fits=tuple(fits))
+            return self.fitter(self.method, context)
+
+    def run(self, completed: Sequence[CohortData], *, intervals: bool = True) -> Fit:
+        """Fit the method to each complete data set."""
+        fits = tuple(self.fitted(data, k, intervals=intervals) for k, data in enumerate(completed))
+        return attrs.evolve(self, completed=tuple(completed), fits=fits)
 
     def __repr__(self) -> str:
         title = f"<Fit of {self.method.label!r}, seed {self.seed}: {headline(self.data)}>"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable
 
@@ -61,7 +60,7 @@ class Trial:
     @property
     def data(self) -> CohortData:
         """A new copy each time, so that a method that changes its input fails only one check."""
-        return copy.deepcopy(self._data, {id(self._data.preparation): self._data.preparation})
+        return self._data.copy()
 
     def run(self, data: CohortData, repeat: int = 1, *, intervals: bool = False) -> Fit:
         fit = Fit(self.method, data, self.seed + repeat, self.registry)

@@ -1,4 +1,5 @@
 import os
+import pickle
 import queue
 import select
 import signal
@@ -16,6 +17,8 @@ import xarray as xr
 from threadpoolctl import threadpool_info
 
 import mixhub as mh
+from mixhub.estimands.question import Question
+from mixhub.fitting.apart import Imputed
 from mixhub.harness.execution import runner as execution
 from mixhub.harness.execution import workers
 
@@ -190,6 +193,8 @@ def test_a_worker_notices_a_dead_parent_that_windows_still_names(monkeypatch):
 SCRIPT = """
 import os, pathlib, time
 import mixhub as mh
+from mixhub.estimands.question import Question
+from mixhub.fitting.apart import Imputed
 
 class Plugin:
     @mh.hookimpl
@@ -307,3 +312,64 @@ def test_workers_are_not_started_without_memory_for_them(glm_table, monkeypatch)
     monkeypatch.setattr(execution, "_on_local_workers", None)
     result = mh.compare(mh.load(glm_table, outcome="y", exposures="x*"), "glm", splits=2)
     assert (result["status"] == "ok").all()
+
+
+@pytest.fixture(scope="module")
+def gaps(glm_table):
+    table = glm_table.assign(x1=glm_table["x1"].mask(glm_table.index % 5 == 0))
+    roles = {"exposures": ["x1", "x2", "x3"], "covariates": ["age", "sex"], "modifier": "sex"}
+    return mh.load(table, outcome="y", missing="impute", imputations=4, **roles)
+
+
+@pytest.mark.parametrize("where", ["workers", "dask"])
+def test_workers_share_a_methods_imputations(
+    where, gaps, offer, line, registry, timeless, tmp_path
+):
+    here, fitted = os.getpid(), tmp_path / "fitted"
+    fitted.mkdir()
+
+    def fit(data):
+        if os.getpid() != here and len(data) == len(gaps):
+            with (fitted / str(os.getpid())).open("a") as file:
+                file.write("x")
+            wait_until(lambda: len(list(fitted.iterdir())) > 1)  # Two imputations at once.
+        return line(data)
+
+    def careless(data):
+        data.exposures[:] = data.exposures[:, ::-1].copy()
+        model = line(data)
+        model.summary = lambda: xr.Dataset({"first": data.exposures[0, 0]})
+        return model
+
+    def locked(data):
+        model = line(data)
+        model.lock = threading.Lock()
+        return model
+
+    offer("line", fit, "shrinks")
+    offer("careless", careless)
+    offer("locked", locked, "shrinks")
+    offer("fails", lambda data: 1 / 0)
+    methods = ["line", "careless", "locked", "fails", "glm", mh.method("qgcomp", screen="enet")]
+    shared = {"methods": methods, "splits": 0, "resamples": 20, "seed": 1, "registry": registry}
+    alone = mh.compare(gaps, workers=1, **shared)
+    if where == "workers":
+        result = mh.compare(gaps, workers=2, **shared)
+    else:
+        cluster = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+        Client = pytest.importorskip("distributed").Client
+        with Client(**cluster, host="127.0.0.1", local_directory=tmp_path) as client:
+            result = mh.compare(gaps, executor=client, **shared)
+    assert result["status"].values.tolist() == ["ok"] * 3 + ["failed"] + ["ok"] * 2
+    assert "".join(file.read_text() for file in fitted.iterdir()) == "x" * 4
+    xr.testing.assert_identical(timeless(result), timeless(alone))
+
+
+def test_an_imputations_fit_travels_without_its_rows(gaps, offer, line, registry):
+    offer("line", lambda data: line(data), "shrinks")
+    completed = gaps.completed(np.random.default_rng(0))
+    fit = mh.Fit(mh.method("line"), gaps, 1, registry)
+    sent = pickle.dumps(Imputed.of(fit, completed, 1, Question.of()))
+    assert b"Line" in sent
+    for column in completed[1].exposures, completed[1].outcome, completed[1].percentiles.values:
+        assert column.tobytes(order="A")[:64] not in sent

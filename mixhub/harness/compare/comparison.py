@@ -268,7 +268,8 @@ def _fit(plans: Sequence[Plan], journal: Journal, splits: int) -> None:
     """Make the fits that ``plans`` lack for so many ``splits``, as one job."""
     wanted = [(*task, k) for k, plan in enumerate(plans) for task in plan.tasks(splits)]
     wanted.sort(key=lambda task: task[1] is not None)  # Those on all rows are the longest.
-    job = Comparisons(tuple(plan.job for plan in plans), journal.execution.cores_each(len(wanted)))
+    fits = sum(len(plans[k].job.completed) for *_, k in wanted)
+    job = Comparisons(tuple(plan.job for plan in plans), journal.execution.cores_each(fits))
     found = journal.run(job, wanted, _still_wanted)
     for k, plan in enumerate(plans):
         plan.record({task[:2]: each for task, each in found.items() if task[2] == k}, journal)

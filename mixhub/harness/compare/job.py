@@ -1,4 +1,4 @@
-"""One task of a comparison: a method on all rows, or on one split."""
+"""One task of a comparison: a method on all rows, on one imputation of them, or on one split."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from mixhub.contract.errors import NotApplicable
 from mixhub.estimands.effects import effects
+from mixhub.fitting.apart import Imputed, gathered
 from mixhub.fitting.by_level import selection_by_level
 from mixhub.fitting.context import holdout
 from mixhub.fitting.fit import Fit
 from mixhub.fitting.provenance import derive_rng
 from mixhub.harness.compare.baseline import covariates_alone
 from mixhub.harness.compare.same_fit import IntervalModel
+from mixhub.harness.execution.pieces import Joining, Piece
 from mixhub.harness.execution.progress import tell
 from mixhub.harness.execution.tasks import Attempt, explain, fit_alone
 from mixhub.harness.execution.time_left import Step
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from mixhub.contract.registry import Registry
     from mixhub.contract.specs import Method
     from mixhub.data.cohort_data import CohortData
+    from mixhub.estimands.intervals import Estimates
     from mixhub.estimands.question import Question
     from mixhub.fitting.fitted import Fitted
     from mixhub.harness.scoring import Scorer
@@ -82,18 +85,24 @@ class Comparison:
     cores: int = 1
     _last_split: dict[int, Any] = attrs.field(factory=dict, init=False)
 
-    def __call__(self, task: Task) -> Attempt:
-        position, split = task
+    def __call__(self, task: Task | Piece | Joining) -> Attempt:
+        position, split = task.task[:2] if isinstance(task, Piece | Joining) else task
         if position == BASELINE and split is not None:
             return Attempt.of(functools.partial(self._baseline, split))
         method = self.methods[position]
         told = functools.partial(tell, method.label)
         fit = Fit(method, self.data, self.seed, self.registry, self.cores, told)
 
-        def work() -> OnAllRows | OnSplit:
+        def work() -> Imputed | OnAllRows | OnSplit:
             remedy = "Give fewer workers=, or ask for fewer effects with estimands=."
             with memory_explained(repr(method.label), self.data.size, remedy):
-                return self._on_all_rows(fit) if split is None else self._on_split(fit, split)
+                if isinstance(task, Piece):
+                    return Imputed.of(fit, self.completed, task.number, self.question)
+                if isinstance(task, Joining):
+                    return self._on_all_rows(*gathered(fit, self.completed, task.found))
+                if split is None:
+                    return self._on_all_rows(fit_alone(fit, self.completed, intervals=True))
+                return self._on_split(fit, split)
 
         return Attempt.of(work)
 
@@ -103,13 +112,13 @@ class Comparison:
         who = f"{method.label if method else 'the covariates alone'} for {self.data.outcome_name}"
         identity = self.data, self.seed, method, self.question
         if split is None:
-            return Step(who, "all rows", "on all rows", (*identity, self.scores))
+            pieces = len(self.completed) if len(self.completed) > 1 else 0
+            return Step(who, "all rows", "on all rows", (*identity, self.scores), pieces)
         held_out = split, self.test_size, self.scorer
         return Step(who, "split", f"split {split + 1}", (*identity, *held_out))
 
-    def _on_all_rows(self, fit: Fit) -> OnAllRows:
-        fit, notes = fit_alone(fit, self.completed, intervals=True), list[str]()
-        found = effects(fit, self.question)
+    def _on_all_rows(self, fit: Fit, known: dict[int, Estimates] | None = None) -> OnAllRows:
+        found, notes = effects(fit, self.question, known), list[str]()
         core, own = Part.of(found.reset_coords(drop=True), []), Part()
         if fit.fits[0].selects:
             by_level = selection_by_level(fit) if "level" in found.dims else {}
@@ -198,11 +207,12 @@ class Comparisons:
     def methods(self) -> list[Method]:
         return [method for part in self.parts for method in part.methods]
 
-    def __call__(self, task: tuple[int, int | None, int]) -> Attempt:
-        if (outcome := task[2]) not in self._latest:
+    def __call__(self, task: Any) -> Attempt:
+        shared = isinstance(task, Piece | Joining)
+        if (outcome := (task.task if shared else task)[2]) not in self._latest:
             self._latest.clear()
             self._latest[outcome] = attrs.evolve(self.parts[outcome], cores=self.cores)
-        return self._latest[outcome](task[:2])
+        return self._latest[outcome](task if shared else task[:2])
 
     def step(self, task: tuple[int, int | None, int]) -> Step:
         return self.parts[task[2]].step(task[:2])

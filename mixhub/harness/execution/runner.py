@@ -58,6 +58,11 @@ class Execution:
                 f"not {self.executor!r}."
             )
 
+    @property
+    def serial(self) -> bool:
+        """Whether only one task runs at a time."""
+        return self.executor is None and (self.workers or cpu_count()) == 1
+
     def cores_each(self, tasks: int) -> int:
         """The threads that each task may use, when there are fewer tasks than cores."""
         return 1 if self.executor else max(1, (self.workers or cpu_count()) // max(tasks, 1))
@@ -65,8 +70,8 @@ class Execution:
     def run(self, job: Job, tasks: Iterable[Hashable], total: int, *, shipped: bool) -> Answers:
         """Yield each task with ``job(task)``, or with ``Lost``, as it finishes.
 
-        Tasks are drawn only as they are needed. ``shipped`` says that all the job's code comes
-        with mixhub, so that it can be trusted not to end this process.
+        Tasks are drawn only as they are needed, and again after each answer. ``shipped`` says that
+        all the job's code comes with mixhub, so that it can be trusted not to end this process.
         """
         if not total:
             return

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -62,5 +61,4 @@ def declined(method: specs.Method, data: CohortData, registry: Registry) -> Atte
 
 def fit_alone(fit: Fit, completed: Sequence[CohortData], *, intervals: bool) -> Fit:
     """Fit to copies, which a careless plugin may change without affecting another."""
-    copies = [copy.deepcopy(data, {id(data.preparation): data.preparation}) for data in completed]
-    return fit.run(copies, intervals=intervals)
+    return fit.run([data.copy() for data in completed], intervals=intervals)

@@ -11,12 +11,14 @@ LOG = logging.getLogger("mixhub.progress")
 
 class Step(NamedTuple):
     """One fit. Those of one ``method`` and ``stage`` take about as long as each other. ``detail``
-    tells it from them for a reader, and ``identity`` holds all that decides its answer."""
+    tells it from them for a reader, and ``identity`` holds all that decides its answer. Workers
+    can share it in so many ``pieces``."""
 
     method: str
     stage: str
     detail: str
     identity: Any = None
+    pieces: int = 0
 
 
 class TimeLeft:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from mixhub.fitting.provenance import resolve_seed
 from mixhub.harness import lineup
 from mixhub.harness.execution import tasks
 from mixhub.harness.execution.cache import Cache
+from mixhub.harness.execution.resuming import FinishedFits
 from mixhub.harness.execution.runner import Execution
 from mixhub.harness.execution.tasks import Attempt
 from mixhub.harness.metrics import HeldOut, Metric
@@ -29,7 +31,6 @@ from mixhub.harness.study.grid import Grid
 from mixhub.harness.study.job import Study, Task
 from mixhub.harness.study.replicate import Experiment, Replicate
 from mixhub.harness.study.result import STATS, Gathered, require_free_names
-from mixhub.harness.study.resuming import FinishedFits
 from mixhub.harness.study.scenario import Scenario, find_scenario
 from mixhub.results.grid import in_words, stack_settings
 
@@ -242,18 +243,30 @@ def _run(
         if attempt := tasks.declined(method, first.training, job.registry):
             for replicate in range(replicates):
                 gathered.add(k, replicate, attempt)
-    finished = FinishedFits(job, cache)
-    finished.resume(gathered)
+    experiment, finished = job.experiment, FinishedFits(cache, job.registry)
+    design = experiment.scenario, experiment.parameters, experiment.effects, experiment.seed
+    keys = [finished.key(repr(m.label), [m.name], design, job.scorer, m) for m in job.methods]
+
+    @functools.cache
+    def data_hash(number: int) -> str | None:
+        """It is drawn again to be sure, since a scenario may read a file that has changed."""
+        return Attempt.of(lambda: experiment.replicate(number).data_hash).found
+
+    for k, key in enumerate(keys):
+        for record in finished.read(key):
+            r = record["replicate"]
+            if r < replicates and not gathered.has(k, r) and data_hash(r) == record["data_hash"]:
+                gathered.add(k, r, Attempt("ok", found=record))
 
     def wanted() -> Iterator[Task]:
         # Methods take each replicate in turn, so that a worker simulates it once.
         return ((k, r) for r in range(replicates) for k in range(count) if not gathered.has(k, r))
 
     measures = [metric.measure for metric, _ in job.scorer.metrics.values()]
-    functions = [job.experiment.scenario.simulate, *measures]
+    functions = [experiment.scenario.simulate, *measures]
     shipped = lineup.is_shipped(job.methods, job.registry, functions)
     for (k, r), answer in execution.run(job, wanted(), sum(1 for _ in wanted()), shipped=shipped):
         attempt = Attempt.received(answer)
         gathered.add(k, r, attempt)
         if attempt.found:
-            finished.keep(k, attempt.found)
+            finished.keep(repr(job.methods[k].label), keys[k], attempt.found)
