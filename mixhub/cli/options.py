@@ -151,7 +151,7 @@ EXECUTION = {
 }
 
 SPLITS = {
-    "splits": Option(int, "Random splits for held-out performance and selection frequency."),
+    "splits": Option(int, "Random splits for held-out measures: 10, or fewer for large cohorts."),
     "test_size": Option(float, "The share held out in each split."),
     "cut": Option(str, "The percentile that makes cases of a continuous outcome.", values.value),
     "cut_value": Option(str, "The same as a value of the outcome.", values.value),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from mixhub.estimands.spread import Spread, Tangents
@@ -35,6 +36,38 @@ class _Fitted(NamedTuple):
     levels: Array  # [draw, stratum, time + interval]
     variance: Array  # [draw, stratum, interval]
     directions: Array | None  # [direction, parameter], the model's share of each tangent
+
+
+class _Shares(NamedTuple):
+    """The share of each of the baseline's steps that counts towards each level.
+
+    A step counts wholly towards later times and intervals, and towards its own interval's mean by
+    the fraction of that which is left. So each interval needs only two sums over its own steps.
+    """
+
+    by_step: sparse.csc_array  # [sum, step]
+    by_level: sparse.csr_array  # [sum, level]
+
+    @classmethod
+    def of(
+        cls, when: Array, stratum: IntArray, present: IntArray, edges: Array, times: Array
+    ) -> _Shares:
+        """Of steps that come ``when``, for the levels of each of the ``present`` strata."""
+        counted, count = np.isin(stratum, present) & (when <= edges[-1]), len(edges)
+        end = edges.searchsorted(when[counted])
+        left = (edges[end] - when[counted]) / np.diff(edges, prepend=-np.inf)[end]
+        first = 2 * count * present.searchsorted(stratum[counted]) + end
+        entries = np.c_[np.ones(len(end)), left].ravel(), np.c_[first, first + count].ravel()
+        by_step = sparse.csc_array(
+            (*entries, np.r_[0, 2 * np.cumsum(counted)]), (2 * count * len(present), len(when))
+        )
+        whole = np.hstack([edges[:, None] <= times, np.triu(np.ones((count, count - 1)))])
+        partly = np.hstack([np.zeros((count, len(times))), np.eye(count, count - 1, -1)])
+        each = [np.vstack([whole, partly])] * len(present)
+        return cls(by_step, sparse.csr_array(sparse.block_diag(each)))
+
+    def sums(self, steps: Array) -> Array:
+        return self.by_level.T @ (self.by_step @ steps)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -124,51 +157,40 @@ class Baseline:
 
     def _fit(self, times: Array, present: IntArray) -> _Fitted:
         cox = self._cox
-        step_of = np.repeat(np.arange(len(cox.event_times)), cox.state.steps)
-        when = cox.event_times[step_of]
-        early = np.unique(when[when < times.max()])
+        when, stratum = (np.repeat(x, cox.state.steps) for x in (cox.event_times, cox.event_strata))
+        early = np.unique(cox.event_times[(cox.event_times < times.max()) & (cox.state.steps > 0)])
         edges = np.unique(np.r_[0, early[:: max(1, len(early) // _INTERVALS)], times])
-        # Each level is a weighted sum of the baseline's steps.
-        shares = np.hstack(
-            [when[:, None] <= times, ((edges[1:] - when[:, None]) / np.diff(edges)).clip(0, 1)]
-        )
-        spans = [
-            slice(*np.searchsorted(cox.event_strata[step_of], [level, level + 1]))
-            for level in present
-        ]
+        shares = _Shares.of(when, stratum, present, edges, times)
+        spans = [slice(*np.searchsorted(stratum, [level, level + 1])) for level in present]
         count, every_steps = self._steps()
         rng = np.random.default_rng(0)  # Fixed: a draw must mean the same in every call.
-        shift = np.empty(count)
-        levels = np.empty((count, len(present), shares.shape[1]))
-        squares = np.empty_like(levels)
+        shift, squared = np.empty(count), np.zeros(len(when))
+        levels, squares = np.empty((2, count, len(present), len(times) + len(edges) - 1))
         for draw, steps in enumerate(every_steps):
             hazard = (rng.gamma(steps.weight) if count > 1 else steps.weight) / steps.total
+            for span in spans:  # The steps of the baseline's square.
+                squared[span] = hazard[span] * (2 * np.cumsum(hazard[span]) - hazard[span])
             shift[draw] = steps.shift
-            for level, span in enumerate(spans):
-                rise = hazard[span]
-                levels[draw, level] = rise @ shares[span]
-                squares[draw, level] = (rise * (2 * np.cumsum(rise) - rise)) @ shares[span]
+            levels[draw].flat, squares[draw].flat = shares.sums(hazard), shares.sums(squared)
         variance = (squares - levels**2)[..., len(times) :].clip(0)
         if self.tangents is Tangents.NONE:
             return _Fitted(edges, shift, levels, variance, None)
-        stacked = np.zeros((len(when), len(present), shares.shape[1]))
-        for level, span in enumerate(spans):
-            stacked[span, level] = shares[span]
-        directions, changes = self._directions(cox, steps, stacked.reshape(len(when), -1))
+        directions, changes = self._directions(steps, shares)
         levels = np.concatenate([levels, changes.reshape(-1, *levels.shape[1:])])
         return _Fitted(edges, shift, levels, variance, directions)
 
-    def _directions(self, cox: CoxLikelihood, steps: Steps, shares: Array) -> tuple[Array, Array]:
+    def _directions(self, steps: Steps, shares: _Shares) -> tuple[Array, Array]:
         """Joint tangents of the coefficients and of the baseline's levels."""
-        per_event = shares / steps.total[:, None]
+        per_event, by_level = shares.by_step @ sparse.diags_array(1 / steps.total), shares.by_level
+        events = per_event @ sparse.diags_array(steps.weight)
         if self.data.design.is_complex:
             assert self.model.influence is not None
-            influence = np.hstack([self.model.influence, cox.martingale(steps, per_event)])
-            joint = self.tangents.of_influence(influence, self.data)
+            own = self._cox.martingale(steps, (per_event.T @ by_level).toarray())
+            joint = self.tangents.of_influence(np.hstack([self.model.influence, own]), self.data)
         else:
             assert self.model.covariance is not None
-            own = (per_event * steps.weight[:, None]).T @ per_event
+            own = (by_level.T @ (events @ per_event.T) @ by_level).toarray()
             joint = block_diag(root(self.model.covariance), root(own))
         directions, changes = np.split(joint, [steps.means.shape[1]], axis=1)
         # Raising a coefficient lowers the baseline, in proportion to the risk sets' means.
-        return directions, changes - directions @ (steps.means.T * steps.weight) @ per_event
+        return directions, changes - directions @ (by_level.T @ (events @ steps.means)).T

@@ -97,7 +97,9 @@ class HeldOut:
         if self.time is None:
             return LINKS[self.fitted.link].inverse(self.linear_predictor) * self.data.time_at_risk
         rows, times = _predictors(self.data), np.array([self.time])
-        step = _ROWS_AT_ONCE if self.fitted.record.predict_draws is None else _CURVES_AT_ONCE
+        first = rows.take(slice(1))
+        drawn = self.fitted.record.predict_draws and len(self.fitted.link_values(first).values) > 1
+        step = _CURVES_AT_ONCE if drawn else _ROWS_AT_ONCE
         parts = np.array_split(np.arange(len(rows)), -(-len(rows) // step))
         if self.data.competing is not None:
             found = (self.fitted.incidence(rows.take(part), times, rough=True) for part in parts)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mixhub.contract.arrays import Array, IntArray, Mask
+from mixhub.numerics.compiled import kernel
 from mixhub.numerics.follow_up import LifeTable
 
 
@@ -24,47 +25,38 @@ def concordance(
 ) -> float:
     """Harrell's C: the chance that an event outscores another who was then at risk, in the same
     stratum. A pair weighs the product of its weights, and events at one time are not compared."""
-    rank = np.unique(score, return_inverse=True)[1]
-    starts = np.zeros(0) if entry is None else entry
-    moments, moment = np.unique(np.r_[time, starts], return_inverse=True)
-    width = 2 * len(moments)
-    stratum = width * (np.zeros(len(time), int) if strata is None else strata)
-    leaving = stratum + 2 * moment[: len(time)] + ~event
-    # Those at risk are those who leave later, less those who have yet to enter.
-    groups = [(1, leaving)] + (
-        [] if entry is None else [(-1, stratum + 2 * moment[len(time) :] + 1)]
-    )
-    agreeing = pairs = 0.0
-    for sign, keys in groups:
-        order = np.argsort(keys)
-        first = np.searchsorted(keys[order], leaving[event], "right")
-        stop = np.searchsorted(keys[order], stratum[event] + width)
-        cumulative = np.r_[0, np.cumsum(weights[order])]
-        pairs += sign * weights[event] @ (cumulative[stop] - cumulative[first])
-        below = _weight_below(rank[order], weights[order], first, stop, rank[event])
-        agreeing += sign * weights[event] @ below
+    cases, everyone = np.flatnonzero(event), np.arange(len(time))
+    row = np.r_[cases, everyone, everyone]
+    when = np.r_[time[cases], time, np.full(len(time), -np.inf) if entry is None else entry]
+    joins = np.repeat([0, 1, -1], [len(cases), len(time), len(time)])
+    # Going back through time, an event is compared after those censored then have joined the risk
+    # set and those entering then have left it, and before any event of that time joins.
+    turn = np.where(joins == 0, 1, 2 * (event[row] & (joins > 0)))
+    order = np.lexsort([turn, -when, *([] if strata is None else [strata[row]])])
+    rank, row = np.unique(score, return_inverse=True)[1], row[order]
+    tree = np.zeros(len(time) + 1)
+    agreeing, pairs = _agreement(rank[row], weights[row].astype(float), joins[order], tree)
     return agreeing / pairs if pairs > 1e-9 * weights.mean() ** 2 else np.nan
 
 
-def _weight_below(
-    ranks: IntArray, weights: Array, first: IntArray, stop: IntArray, limit: IntArray
-) -> Array:
-    """For each query, the weight in ``first:stop`` of ranks under ``limit``, ties counting half.
-
-    A wavelet matrix: each pass partitions the rows by one bit of the rank, and each query follows
-    the rows whose leading bits match its limit's.
-    """
-    below = np.zeros(len(limit))
-    for bit in reversed(range(int(ranks.max()).bit_length())):
-        low, query_high = (ranks >> bit) & 1 == 0, (limit >> bit) & 1 == 1
-        count, weight = np.append(0, np.cumsum(low)), np.append(0, np.cumsum(weights * low))
-        below += query_high * (weight[stop] - weight[first])
-        first, stop = (
-            np.where(query_high, count[-1] + end - count[end], count[end]) for end in (first, stop)
-        )
-        ranks, weights = (np.append(values[low], values[~low]) for values in (ranks, weights))
-    weight = np.append(0, np.cumsum(weights))
-    return below + (weight[stop] - weight[first]) / 2
+@kernel
+def _agreement(rank: IntArray, weight: Array, joins: IntArray, tree: Array) -> tuple[float, float]:
+    """The weight of the agreeing pairs, and of all. The empty ``tree`` becomes Fenwick's (1994), of
+    the risk set's weight by rank."""
+    agreeing = pairs = at_risk = 0.0
+    for i in range(len(rank)):
+        if joins[i]:
+            at_risk, node = at_risk + joins[i] * weight[i], rank[i] + 1
+            while node < len(tree):
+                tree[node] += joins[i] * weight[i]
+                node += node & -node
+        else:
+            pairs += weight[i] * at_risk
+            for node in rank[i], rank[i] + 1:  # Without the ties, and with them.
+                while node:
+                    agreeing += weight[i] * tree[node] / 2
+                    node -= node & -node
+    return agreeing, pairs
 
 
 def censoring_weights(

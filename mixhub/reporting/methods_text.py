@@ -319,6 +319,11 @@ def _further_analyses(view: View) -> Iterator[str]:
             f"{counted(options['splits'], 'random split')} of the data, with "
             f"{options['test_size']:.0%} held out."
         )
+        if rows := view.result.attrs.get("held_out_in_all"):
+            yield (
+                f"So few splits sufficed because together they held out at least {rows:,} "
+                "observations (cases, if the outcome has them)."
+            )
         yield case_definition(view)
 
 

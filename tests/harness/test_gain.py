@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import mixhub as mh
+from mixhub.harness.compare import comparison
 from mixhub.harness.scoring import Cut, Scorer
 
 QUICK = {"seed": 1, "workers": 1, "estimands": []}
@@ -77,3 +78,25 @@ def test_a_bayesian_list_has_its_expected_false_share(data, offer, line, registr
     offer("bayesian", lambda data: line(data), {"select", "shrinks"}, select=select)
     result = mh.compare(data, ["bayesian", "glm"], splits=0, registry=registry, **QUICK)
     np.testing.assert_allclose(result["expected_false_share"], [0.2, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("roles", "splits"),
+    [
+        ({"outcome": "y"}, 3),
+        ({"outcome": "ill"}, 5),
+        ({"outcome": "y", "clusters": "home"}, 8),
+        ({"outcome": "y", "subset": "home < 3000"}, 10),
+    ],
+)
+def test_a_large_cohort_gets_the_splits_that_hold_out_enough(roles, splits, monkeypatch, tmp_path):
+    monkeypatch.setattr(comparison, "_HELD_OUT_IN_ALL", 500)
+    rng, row = np.random.default_rng(0), np.arange(400)
+    table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["a", "b", "y"])
+    table = table.assign(ill=row % 2, home=row // 3 * 100)
+    data = mh.load(table, exposures=["a", "b"], **roles)
+    result = mh.compare(data, "glm", seed=1, workers=1, estimands=["mixture"])
+    assert result.sizes["split"] == splits
+    mh.report(result, page := tmp_path / "report.html")
+    text = page.read_text(encoding="utf-8")
+    assert f"{splits} random splits" in text and ("at least 500" in text) == (splits < 10)

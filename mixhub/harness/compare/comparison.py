@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 import xarray as xr
 
 from mixhub.contract.errors import MixhubError, require_count, require_share, suggest
@@ -31,6 +32,7 @@ from mixhub.harness.execution.runner import Execution
 from mixhub.harness.execution.tasks import Attempt
 from mixhub.harness.scoring import Cut, Scorer
 from mixhub.numerics.limits import require_memory
+from mixhub.numerics.small_sample import informative_rows
 from mixhub.results import tables
 from mixhub.results.join import prefixed
 from mixhub.results.outcomes import stack_outcomes
@@ -41,13 +43,16 @@ if TYPE_CHECKING:
     from mixhub.harness.execution.time_left import Step
 
 _COPIES_OF_THE_DATA = 5  # A split, the method's own copy, and the least that its fit holds.
+# A mean over splits has the Monte Carlo error of one measure on all the rows that they hold out: at
+# most 0.005 for a correlation, from so many. With two splits, Student's t would be 12.7.
+_HELD_OUT_IN_ALL, _FEWEST_SPLITS, _MOST_SPLITS = 50_000, 3, 10
 
 
 def compare(
     data: CohortData | Mapping[str, CohortData],
     methods: lineup.Methods = None,
     *,
-    splits: int = 10,
+    splits: int | None = None,
     test_size: float = 0.5,
     seed: int | None = None,
     cut: float | Sequence[float] | None = None,
@@ -70,6 +75,7 @@ def compare(
 ) -> xr.Dataset:
     """Fit each method to all rows, and to ``splits`` random parts with ``test_size`` held out.
 
+    There are 10 splits by default, or as few as 3 if they hold out 50,000 rows or cases in all.
     With no ``methods``, those marked default are used. One that fails or does not apply gets a
     ``status`` and a ``reason``, and the others finish. ``effects`` are the options of
     ``Fit.effects``. If all exposures are positive, ``policies`` is by default a 20% cut in each;
@@ -91,7 +97,8 @@ def compare(
     there. ``before_splits(result, seconds)`` is given the result with everything but the splits,
     and about how long those will take. Progress goes to the logger ``mixhub.progress``.
     """
-    require_count("splits", splits, 0, 10_000)
+    if splits is not None:
+        require_count("splits", splits, 0, 10_000)
     require_share("test_size", test_size)
     limited = early_events is not None or extreme_values is not None
     request = Request(
@@ -117,7 +124,9 @@ def compare(
         compared = data.by_category()
         plans = plan_outcomes(compared, request) if compared else {"": request.plan(data)}
     journal = Journal(execution, request.registry, cache)
-    journal.time_left.expect(step for plan in plans.values() for step in plan.steps())
+    if splits is None:
+        splits = max(_enough_splits(plan.job.data, test_size) for plan in plans.values())
+    journal.time_left.expect(step for plan in plans.values() for step in plan.steps(splits))
 
     def result(splits: int) -> xr.Dataset:
         # A cluster has workers for every outcome at once. One machine holds one outcome's data.
@@ -140,7 +149,7 @@ class Request:
 
     methods: lineup.Methods
     question: Question
-    splits: int
+    splits: int | None
     test_size: float
     seed: int
     cut: Cut
@@ -168,7 +177,7 @@ class Request:
         if question.policies is question.estimands is None and question.intervals != "bootstrap":
             question = attrs.evolve(question, policies=default_policies(completed))
         times = question.times(completed[0])
-        if self.splits:
+        if self.splits != 0:
             holdout(data, self.test_size, derive_rng(seed))  # It refuses rows that cannot be split.
         job = Comparison(
             data=data,
@@ -213,9 +222,9 @@ class Plan:
         every: list[Task] = [*((k, None) for k in tried), *on_splits]
         return [task for task in every if task not in self._attempts]
 
-    def steps(self) -> list[Step]:
+    def steps(self, splits: int) -> list[Step]:
         """Every fit to come, if none fails."""
-        steps = [self.job.step(task) for task in self.tasks(self.request.splits)]
+        steps = [self.job.step(task) for task in self.tasks(splits)]
         if self.checks:
             tried = [(k, None) not in self._attempts for k in range(len(self.job.methods))]
             steps += map(self.checks.step, self.checks.tasks(tried))
@@ -252,6 +261,8 @@ class Plan:
             "compare", job.methods, job.registry, options, job.seed, job.data.fingerprint()
         )
         result.attrs |= self.described
+        if self.request.splits is None and 0 < splits < _MOST_SPLITS:
+            result.attrs["held_out_in_all"] = _HELD_OUT_IN_ALL
         if job.time is not None:
             result.attrs["metric_time"] = job.time
         return result
@@ -262,6 +273,14 @@ class Plan:
         found = self.checks.run(journal, (result["status"] == "ok").values.tolist())
         by_analysis = {name: each for name, each in found.items() if "analysis" in each.dims}
         return prefixed(by_analysis, "sensitivity_")
+
+
+def _enough_splits(data: CohortData, test_size: float) -> int:
+    """Clusters and unequal weights count for as many rows as they are worth (Kish 1965)."""
+    by_unit = np.bincount(data.unit, data.weights)
+    worth = by_unit.sum() ** 2 / (by_unit @ by_unit) / len(data)
+    each = max(test_size * worth * informative_rows(data), 1)
+    return int(np.clip(np.ceil(round(_HELD_OUT_IN_ALL / each, 6)), _FEWEST_SPLITS, _MOST_SPLITS))
 
 
 def _fit(plans: Sequence[Plan], journal: Journal, splits: int) -> None:

@@ -19,7 +19,7 @@ _CELLS_AT_ONCE = 500_000
 # The restricted mean is a midpoint sum over this many intervals of time.
 _INTERVALS = 50
 
-# Each episode's likelihood, and its baseline hazard's steps [draw, event time].
+# Each episode's likelihood, and its baseline hazard [draw, event time], summed within strata.
 _Steps = list[tuple[CoxLikelihood, Array]]
 
 
@@ -108,6 +108,9 @@ class AveragedModel:
                 events = np.repeat(cox.state.event_weight / tied, tied)[:, None]
                 rises = (rng.gamma(events, size=totals.shape) if count > 1 else events) / totals
                 steps[run] = np.add.reduceat(rises, np.cumsum(tied) - tied).T
+        for cox, steps in baselines:
+            for own in np.split(steps, np.flatnonzero(np.diff(cox.event_strata)) + 1, axis=1):
+                np.cumsum(own, axis=1, out=own)
         return baselines
 
     @functools.cached_property
@@ -155,8 +158,8 @@ class AveragedModel:
 def _cumulated(baseline: _Steps, stratum: int, times: Array) -> Array:
     """``[draw, episode, time]``."""
     by_episode = []
-    for cox, steps in baseline:
-        own = slice(*np.searchsorted(cox.event_strata, [stratum, stratum + 1]))
-        totals = np.pad(steps[:, own], ((0, 0), (1, 0))).cumsum(axis=1)
-        by_episode.append(totals[:, np.searchsorted(cox.event_times[own], times, "right")])
+    for cox, totals in baseline:
+        first, stop = np.searchsorted(cox.event_strata, [stratum, stratum + 1])
+        passed = np.searchsorted(cox.event_times[first:stop], times, "right")
+        by_episode.append(np.where(passed > 0, totals[:, first + passed - 1], 0))
     return np.stack(by_episode, axis=1)
