@@ -157,6 +157,8 @@ def analyse(
     if unfitted := list(result["reason"].values[result["status"].values != "ok"]):
         found["unfitted"] = len(unfitted) / result["status"].size
         found["reason"] = unfitted[0][:120]
+        if (result["status"] == "failed").any():
+            found["failed"] = 1
     found["converged"] = float(not (result["converged"] == 0).any())
     if "mixture" in result:
         own = result["mixture"].sel(stat=["estimate", "se"]).transpose(..., "stat")

@@ -68,7 +68,13 @@ def every_method(asked, design):
     names = list(builtin_methods())
     jobs = [{"method": name, "design": design, "rows": 500, "exposures": 3} for name in names]
     found = zip(names, timed(asked, "now", *jobs), strict=True)
-    return {name: row["seconds"] for name, row in found if "unfitted" not in row}
+    times = {}
+    for name, row in found:
+        if "failed" in row:
+            print(f"{name} failed on {design}: {row['reason']}")
+        elif "unfitted" not in row:
+            times[name] = row["seconds"]
+    return times
 
 
 def tables(stored):

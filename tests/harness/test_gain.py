@@ -100,3 +100,17 @@ def test_a_large_cohort_gets_the_splits_that_hold_out_enough(roles, splits, monk
     mh.report(result, page := tmp_path / "report.html")
     text = page.read_text(encoding="utf-8")
     assert f"{splits} random splits" in text and ("at least 500" in text) == (splits < 10)
+
+
+@pytest.mark.parametrize(("every", "imputations"), [(0, 1), (20, 2), (4, 5), (2, 6)])
+def test_a_split_draws_more_imputations_where_more_is_missing(
+    every, imputations, offer, line, registry
+):
+    table, rows = confounded(0.5, 200), []
+    if every:
+        table.loc[::every, "age"] = np.nan
+    offer("line", lambda data: rows.append(len(data)) or line(data), "shrinks")
+    roles = {"outcome": "y", "exposures": ["a", "b"], "covariates": "age"}
+    data = mh.load(table, missing="impute", imputations=6, **roles)
+    mh.compare(data, "line", splits=1, registry=registry, **QUICK)
+    assert rows.count(100) == imputations

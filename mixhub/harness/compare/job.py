@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from mixhub.contract.errors import NotApplicable
+from mixhub.data.small_cells import observed
 from mixhub.estimands.effects import effects
 from mixhub.fitting.apart import Imputed, gathered
 from mixhub.fitting.by_level import selection_by_level
@@ -40,10 +41,6 @@ if TYPE_CHECKING:
 
 Task = tuple[int, int | None]  # The method's position, and the split or None for all rows.
 BASELINE = -1  # In place of a method's position: the covariates alone.
-
-# Held-out measures are plain means over imputations, and each split draws its own. More would not
-# change what the measures estimate, and the splits differ far more than the imputations do.
-_IMPUTATIONS_A_SPLIT = 2
 
 SELECTION = (
     *("selected", "importance", "pair_selected", "pair_importance"),
@@ -142,6 +139,16 @@ class Comparison:
             behind = IntervalModel.of(fit, resampled=self.question.intervals == "bootstrap")
         return OnAllRows(core, own, behind, fit.converged, notes, scores)
 
+    @functools.cached_property
+    def _imputations_a_split(self) -> int:
+        """One for each 5% that the least complete column lacks, and at least two. Measures are
+        means over imputations, whose noise is then small beside the spread between splits."""
+        if not self.data.preparation.imputes:
+            return 1
+        sample = observed(self.data.preparation)
+        lacking = np.c_[sample.assays.missing(), np.isnan(sample.covariate_values())]
+        return max(round(20 * lacking.mean(axis=0).max()), 2)
+
     def _split(self, split: int) -> list[tuple[CohortData, CohortData]]:
         """Training and held-out rows, for each imputation."""
         if split not in self._last_split:
@@ -149,7 +156,7 @@ class Comparison:
             rng = derive_rng(self.seed, "split", split)
             self._last_split.clear()
             held_out = holdout(self.data, self.test_size, rng)
-            self._last_split[split] = self.data.split(held_out, rng, _IMPUTATIONS_A_SPLIT)
+            self._last_split[split] = self.data.split(held_out, rng, self._imputations_a_split)
         return self._last_split[split]
 
     def _performance(self, fits: Sequence[Fitted], split: int, notes: list[str]) -> Array:
