@@ -127,6 +127,14 @@ def critical_value(df: ArrayLike) -> Array:
     return special.stdtrit(df, 0.975)
 
 
+def wald_table(estimate: Array, se: Array | float, df: Array) -> Array:
+    """``[..., stat]``, in the order of ``PARAMETER_STATS``."""
+    se = np.where(se > 0, se, np.full_like(estimate, np.nan))
+    margin = critical_value(df) * se
+    p_value = 2 * special.stdtr(df, -np.abs(estimate / se))
+    return np.stack([estimate, se, estimate - margin, estimate + margin, p_value], -1)
+
+
 def parameter_table(
     terms: Sequence[str],
     estimate: ArrayLike,
@@ -140,17 +148,14 @@ def parameter_table(
     If ``se`` is another model's, give that model's estimates as ``refitted``. Its intervals and
     tests then stand beside them, in ``refitted [term, stat]``.
     """
-    if refitted is not None:
-        other = parameter_table(terms, refitted, se, df).rename(parameters="refitted")
-        return parameter_table(terms, estimate).assign(other)
     estimate, se, df = np.broadcast_arrays(
         *(np.array(x, float, ndmin=1) for x in (estimate, se, df))
     )
-    se = np.where(se > 0, se, np.nan)
-    margin = critical_value(df) * se
-    p_value = 2 * special.stdtr(df, -np.abs(estimate / se))
-    table = np.column_stack([estimate, se, estimate - margin, estimate + margin, p_value])
-    return xr.Dataset(
-        {"parameters": (("term", "stat"), table), "parameter_df": ("term", df.copy())},
-        {"term": distinct(terms), "stat": PARAMETER_STATS},
-    )
+    dims, untested = ("term", "stat"), refitted is not None
+    variables: dict[str, Any] = {
+        "parameters": (dims, wald_table(estimate, np.nan if untested else se, df)),
+        "parameter_df": ("term", df.copy()),
+    }
+    if refitted is not None:
+        variables["refitted"] = dims, wald_table(np.array(refitted, float, ndmin=1), se, df)
+    return xr.Dataset(variables, {"term": distinct(terms), "stat": PARAMETER_STATS})

@@ -62,14 +62,15 @@ class Domain:
 def compare_means(values: Array, group: Array, domain: Domain) -> Tested:
     """The Wald test of a design's regression on the groups; without a design, Welch's (1951)."""
     seen = ~np.isnan(values + group)
-    values, domain = values[seen], domain.where(seen)
-    members = group[seen, None] == np.unique(group[seen])
-    contrasts = members.shape[1] - 1
-    if contrasts < 1 or any(np.ptp(values[each]) == 0 for each in members.T):
+    codes = np.unique(group[seen])
+    groups = [values.compress(seen & (group == code)) for code in codes]
+    contrasts = len(groups) - 1
+    if contrasts < 1 or any(np.ptp(each) == 0 for each in groups):
         return Tested()
     if not domain.design.is_complex:
-        return _welch([values[each] for each in members.T])
-    means, covariance = domain.means(values[:, None], members)
+        return _welch(groups)
+    domain = domain.where(seen)
+    means, covariance = domain.means(values[seen, None], group[seen, None] == codes)
     gaps = np.diff(np.eye(contrasts + 1), axis=0)
     covariance, df = gaps @ covariance @ gaps.T, domain.df - contrasts
     if df < 1 or np.linalg.matrix_rank(covariance, hermitian=True) < contrasts:

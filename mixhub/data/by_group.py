@@ -64,18 +64,20 @@ def table_one_by(preparation: Preparation, by: str) -> pd.DataFrame:
         for name, members, above, up_to in groups
     ]
     domain = Domain.of(preparation.cohort.design, sample)
+    within = [np.flatnonzero(each.members) for each in groups]
+    weights = [sample.weights[members] for members in within]
     for own in found:
         name = own[0].labels["variable"]
         if name == by and np.isnan([(each.above, each.up_to) for each in groups]).all():
             continue
-        hidden = _hidden(own, groups)
+        parts = [[entry.among(members) for members in within] for entry in own]
+        hidden = _hidden(parts)
         # With the margins, a p value would give a hidden cell away.
         tested = Tested() if hidden.any() or name == by else _test(preparation, own, code, domain)
-        for entry, withheld in zip(own, hidden, strict=True):
-            for (group, members, *_), few in zip(groups, withheld, strict=True):
-                part = entry.among(members)._replace(withheld=few)
-                summary = describe.summary(part, sample.weights[members])
-                rows.append({"group": group} | summary | tested._asdict())
+        for by_group, withheld in zip(parts, hidden, strict=True):
+            for group, part, weight, few in zip(groups, by_group, weights, withheld, strict=True):
+                summary = describe.summary(part._replace(withheld=few), weight)
+                rows.append({"group": group.name} | summary | tested._asdict())
     columns = ["by", "group", "variable", "level", "role", *describe.summaries(sample)]
     return pd.DataFrame(rows, columns=[*columns, "above", "up_to", "p_value", "test"]).assign(by=by)
 
@@ -116,17 +118,18 @@ def _pooled(groups: list[Group], subject: IntArray | None) -> list[Group]:
     return [*(groups[k] for k in np.flatnonzero(~hidden)), Group(name, np.asarray(members))]
 
 
-def _hidden(entries: list[Entry], groups: list[Group]) -> Mask:
+def _hidden(parts: list[list[Entry]]) -> Mask:
     """``[entry, group]``: what describes a few people, alone or beside the overall table."""
-    if entries[0].withheld:
-        return np.ones((len(entries), len(groups)), dtype=bool)
-    first = entries[0]
-    if first.labels["level"]:
-        levels = entries if len(entries) > 1 else [first, first._replace(values=1 - first.values)]
-        counts = np.array([[each.among(g.members).people for g in groups] for each in levels])
-        return hidden_cells(counts)[: len(entries)]
-    sizes = np.array([first.among(each.members).people for each in groups])
-    hidden = np.array([first.among(each.members).singles_out for each in groups]) & (sizes > 0)
+    first = parts[0]
+    if first[0].withheld:
+        return np.ones((len(parts), len(first)), dtype=bool)
+    if first[0].labels["level"]:
+        others = [each._replace(values=1 - each.values) for each in first]
+        levels = parts if len(parts) > 1 else [first, others]
+        counts = np.array([[each.people for each in level] for level in levels])
+        return hidden_cells(counts)[: len(parts)]
+    sizes = np.array([each.people for each in first])
+    hidden = np.array([each.singles_out for each in first]) & (sizes > 0)
     if hidden.sum() == 1 or 0 < sizes[hidden].sum() < FEWEST_SHOWN:
         hidden[np.where(hidden | (sizes == 0), np.inf, sizes).argmin()] = True
     return hidden[None]

@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     withheld: bool
     subject: IntArray | None
 
-    def among(self, members: Mask) -> Entry:
+    def among(self, members: Mask | IntArray) -> Entry:
         subject = None if self.subject is None else self.subject[members]
         return self._replace(values=self.values[members], subject=subject)
 
@@ -142,8 +142,11 @@ def _moments(values: Array, weights: Array) -> tuple[int, float, float]:
     seen = ~np.isnan(values)
     if (count := int(seen.sum())) < 2:
         return count, np.nan, np.nan
-    mean = np.average(values[seen], weights=weights[seen])
-    spread = np.average((values[seen] - mean) ** 2, weights=weights[seen])
+    if count < len(values):
+        values, weights = values[seen], weights[seen]
+    total = weights.sum()
+    mean = (values * weights).sum() / total
+    spread = (values - mean) ** 2 @ weights / total
     return count, float(mean), float(spread) * count / (count - 1)
 
 
@@ -202,11 +205,15 @@ def exclusions(preparation: Preparation) -> pd.DataFrame:
 
 
 def detection(cohort: Cohort) -> pd.DataFrame:
-    return _detection(cohort.eligible.where(cohort.candidates)).assign(kept=cohort.kept)
+    sample = cohort.eligible.where(cohort.candidates)
+    rows = [row | {"kept": kept} for row, kept in zip(_detection(sample), cohort.kept, strict=True)]
+    shares = ["percent_detected", "weighted_percent_detected"]
+    columns = ["measured", "missing", "undetected", *shares, "limit", "kept"]
+    return pd.DataFrame(rows, pd.Index(sample.assays.names, name="exposure"), columns)
 
 
-def _detection(sample: Sample) -> pd.DataFrame:
-    assays, rows = sample.assays, []
+def _detection(sample: Sample) -> Iterator[dict[str, Any]]:
+    assays = sample.assays
     weights = sample.weights[assays.subjects.row]
     for values, below, divisor, *_ in assays:
         measured = ~np.isnan(values)
@@ -219,18 +226,15 @@ def _detection(sample: Sample) -> pd.DataFrame:
                 "weighted_percent_detected": 100 * np.average(detected, weights=weights[measured]),
                 "limit": np.nan if detected.all() else np.median(values[below]) * divisor,
             }
-        rows.append(row)
-    shares = ["percent_detected", "weighted_percent_detected"]
-    columns = ["measured", "missing", "undetected", *shares, "limit"]
-    index = pd.Index(assays.names, name="exposure")
-    return pd.DataFrame(rows, index, columns)
+        yield row
 
 
 def exposure_table(preparation: Preparation) -> pd.DataFrame:
     sample, rows = observed(preparation), []
     assays, limits = sample.assays, preparation.options.limits
     domain = Domain.of(preparation.cohort.design, sample)
-    detected = _detection(sample)["weighted_percent_detected"]
+    found = zip(assays.names, _detection(sample), strict=True)
+    detected = {name: row.get("weighted_percent_detected", np.nan) for name, row in found}
     originals = assays.original(preparation.dilution)
     for name, measured, values in zip(assays.names, assays, originals, strict=True):
         seen = ~np.isnan(values)
@@ -241,8 +245,8 @@ def exposure_table(preparation: Preparation) -> pd.DataFrame:
         elif isinstance(limits.get(name), float):
             row |= dict.fromkeys(["lowest_limit", "highest_limit"], limits[name])
         if not singles_out(values, sample.subject):
-            found = quantile(values, list(_PERCENTILES.values()), sample.weights)
-            row |= dict(zip(_PERCENTILES, found, strict=True))
+            percentiles = quantile(values, list(_PERCENTILES.values()), sample.weights)
+            row |= dict(zip(_PERCENTILES, percentiles, strict=True))
             row |= _geometric_mean(values[seen], domain.where(seen))
         rows.append(row)
     columns = ["n", "lowest_limit", "highest_limit", "percent_detected"]

@@ -34,20 +34,21 @@ class _Suspect(NamedTuple):
 def _gross(values: Array) -> tuple[float, IntArray]:
     """The few rows that are twice as far from the median as any other, and six standard deviations
     of the others; and how many of those the nearest is."""
-    seen = np.flatnonzero(~np.isnan(values))
-    most = min(_MOST_ROWS, len(seen) // 10)
-    if most:
-        distance = np.abs(values[seen] - np.median(values[seen]))
-        far = np.argpartition(-distance, most)[: most + 1]
-        far = far[np.argsort(-distance[far])]
-        for count in np.flatnonzero(distance[far[:-1]] > 2 * distance[far[1:]])[::-1] + 1:
-            rest, nearest = np.delete(values[seen], far[:count]), far[count - 1]
-            vast = distance[nearest] > 10 * distance[far[count]]
-            if 0 < 6 * rest.std() < distance[nearest] and (
-                vast or not _in_skewed_tail(values[seen][nearest], rest)
+    ordered = np.sort(values[~np.isnan(values)])
+    if most := min(_MOST_ROWS, len(ordered) // 10):
+        median = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+        ends = np.concatenate([ordered[: most + 1], ordered[-most - 1 :]])
+        far = ends[np.argsort(-np.abs(ends - median))[: most + 1]]
+        distance = np.abs(far - median)
+        for last in np.flatnonzero(distance[:-1] > 2 * distance[1:])[::-1]:
+            rest = ordered[np.abs(ordered - median) < distance[last]]
+            vast = distance[last] > 10 * distance[last + 1]
+            if 0 < 6 * rest.std() < distance[last] and (
+                vast or not _in_skewed_tail(far[last], rest)
             ):
-                return distance[nearest] / rest.std(), np.sort(seen[far[:count]])
-    return 0.0, seen[:0]
+                rows = np.flatnonzero(np.abs(values - median) >= distance[last])
+                return distance[last] / rest.std(), rows
+    return 0.0, np.arange(0)
 
 
 def _in_skewed_tail(value: float, rest: Array) -> bool:

@@ -25,19 +25,20 @@ def scale_marks(scale: Scale, description: str) -> dict[str, Any]:
     }
 
 
-def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, xr.DataArray]:
+def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
     """``customary [term, stat]``: rows of the pooled ``summary``, from the model with limits."""
     named = fitted.record.customary
     if named is None or "parameters" not in summary:
         return {}
-    table = summary.get("refitted", summary["parameters"])
+    table = summary.variables["refitted" if "refitted" in summary else "parameters"]
     scale = _scale(fitted.data, named.link or fitted.record.link)
-    table = table.where(table["term"].isin(list(named.terms)))
+    quoted = summary.get_index("term").isin(named.terms)
+    values = np.where(quoted[:, None], table.transpose("term", "stat").values, np.nan)
     if scale.is_ratio:
-        on_scale = table["stat"].isin(["estimate", "lower", "upper"])
-        table = table.where(~on_scale, np.exp(table.where(on_scale)))
+        on_scale = summary.get_index("stat").isin(["estimate", "lower", "upper"])
+        values[:, on_scale] = np.exp(values[:, on_scale])
     marks = scale_marks(scale, named.description) | {"customary": 1}
-    return {"customary": table.drop_attrs().assign_attrs(marks)}
+    return {"customary": (("term", "stat"), values, marks)}
 
 
 def _scale(data: MixtureData, link: str) -> Scale:

@@ -7,7 +7,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from mixhub.contract.arrays import Array
-from mixhub.contract.labels import parameter_table
+from mixhub.contract.labels import PARAMETER_STATS, wald_table
+from mixhub.contract.stacking import stack
 
 
 class Pooled(NamedTuple):
@@ -38,43 +39,41 @@ def pool_tables(tables: list[xr.Dataset]) -> xr.Dataset:
     """
     if len(tables) == 1 or not tables[0].data_vars:
         return tables[0].copy()
-    stacked = xr.concat(
-        tables, "imputation", data_vars="all", coords="minimal", compat="override", join="outer"
-    )
-    # An outer join sorts labels, so put them back in the order first seen.
-    order = {
-        dim: list(dict.fromkeys(label for table in tables for label in table.indexes.get(dim, ())))
-        for dim in stacked.indexes
-    }
-    stacked = stacked.sel(order)
+    stacked = stack(tables, {"imputation": range(len(tables))})
     if "parameters" in stacked:  # A term that a search left out in one imputation is zero there.
-        kept = [np.isin(order["term"], table.indexes.get("term", ())) for table in tables]
+        kept = [np.isin(stacked["term"], table.indexes.get("term", ())) for table in tables]
         absent = ~xr.DataArray(kept, dims=("imputation", "term")) & (stacked["stat"] == "estimate")
         stacked["parameters"] = stacked["parameters"].where(~absent, 0)
-    pooled = stacked.isel(imputation=0).copy()
-    for name, values in stacked.data_vars.items():
-        rule = values.attrs.get("pool", "median" if "test" in values.attrs else "mean")
-        if values.dtype.kind in "biuf" and rule != "first":
-            average = values.median if rule == "median" else values.mean
-            pooled[name] = average("imputation", keep_attrs=True)
-    if "parameters" not in stacked or "se" not in stacked["stat"]:
-        return pooled
-    df = stacked["parameter_df"].min("imputation") if "parameter_df" in stacked else np.inf
-    for name in "parameters", "refitted":  # The degrees of freedom are those of the last.
-        if name in stacked:
-            pooled[name], pooled["parameter_df"] = _pool_parameters(stacked[name], df)
-    return pooled
+    pooled = {name: _averaged(stacked.variables[name]) for name in stacked.data_vars}
+    if "parameters" in stacked and "se" in (stats := stacked.indexes["stat"].tolist()):
+        df = stacked["parameter_df"].min("imputation") if "parameter_df" in stacked else np.inf
+        for name in "parameters", "refitted":  # The degrees of freedom are those of the last.
+            if name in stacked:
+                table = stacked.variables[name].transpose("imputation", "term", "stat")
+                values, pooled_df = _pool_parameters(table.values, stats, df)
+                pooled[name] = xr.Variable(table.dims[1:], values, table.attrs)
+                pooled["parameter_df"] = xr.Variable("term", pooled_df)
+    labels = stacked.isel(imputation=0, drop=True).coords
+    return xr.Dataset(pooled, labels, tables[0].attrs)
 
 
-def _pool_parameters(stacked: xr.DataArray, df: ArrayLike) -> tuple[xr.DataArray, xr.DataArray]:
-    """``[term, stat]`` and its degrees of freedom."""
-    stacked = stacked.transpose("imputation", "term", "stat")
-    estimates, errors = (stacked.sel(stat=stat).to_numpy() for stat in ("estimate", "se"))
-    found = rubin(estimates, errors**2, df)
-    terms, stat = stacked["term"].to_numpy().tolist(), stacked["stat"]
-    table = parameter_table(terms, found.estimate, np.sqrt(found.variance), found.df)
-    tested = table["parameters"].reindex(stat=stat)
-    untested = stacked.mean("imputation").where(stat == "estimate")
-    untested = untested.where(stat != "p_value", stacked.median("imputation"))
-    pooled = tested.where(tested.sel(stat="se", drop=True).notnull(), untested)
-    return pooled.assign_attrs(stacked.attrs), table["parameter_df"]
+def _averaged(stacked: xr.Variable) -> xr.Variable:
+    rule = stacked.attrs.get("pool", "median" if "test" in stacked.attrs else "mean")
+    if stacked.dtype.kind not in "biuf" or rule == "first":
+        return stacked.isel(imputation=0)
+    average = stacked.median if rule == "median" else stacked.mean
+    return average("imputation", keep_attrs=True)
+
+
+def _pool_parameters(values: Array, stats: list[str], df: ArrayLike) -> tuple[Array, Array]:
+    """``[term, stat]`` and its degrees of freedom, from ``[imputation, term, stat]``."""
+    by_stat = {k: xr.Variable(("imputation", "term"), values[..., j]) for j, k in enumerate(stats)}
+    found = rubin(by_stat["estimate"].values, by_stat["se"].values ** 2, df)
+    table = wald_table(found.estimate, np.sqrt(found.variance), found.df)
+    pooled = dict(zip(PARAMETER_STATS, table.T, strict=True))
+    untested = np.isnan(pooled["se"])
+    pooled["estimate"][untested] = by_stat["estimate"].mean("imputation").values[untested]
+    if "p_value" in stats:
+        pooled["p_value"][untested] = by_stat["p_value"].median("imputation").values[untested]
+    blank = np.full(len(table), np.nan)
+    return np.column_stack([pooled.get(stat, blank) for stat in stats]), found.df.copy()

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from mixhub.contract.labels import shown
+from mixhub.contract.stacking import stack
 from mixhub.estimands.own_tables import own_tables
 
 if TYPE_CHECKING:
@@ -104,5 +105,6 @@ def _stacked(
 ) -> xr.DataArray:
     """``[level, ...]``, with NaN for a level that has no fit."""
     rows = [np.nan * absent if each is None else each.get(name, absent) for each in levels]
-    labels = {dim: absent[dim].values for dim in absent.dims} | fit.data.level_coordinates()
-    return xr.DataArray(np.array(rows), labels, ("level", *absent.dims))
+    labels = fit.data.level_coordinates()
+    stacked = stack([row.to_dataset(name=name) for row in rows], {"level": labels["level"]})
+    return stacked[name].reindex_like(absent).assign_coords(labels).drop_attrs()

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from mixhub.contract.records import cautions
+from mixhub.contract.stacking import stack
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -65,24 +67,18 @@ class CategoryFits:
         return self._joined(lambda fit: fit.risk_strata(rows, part))
 
     def _joined(self, answer: Callable[[Fit], Labelled]) -> Labelled:
-        joined = along_categories({name: answer(fit) for name, fit in self.by_category.items()})
+        found = [answer(fit) for fit in self.by_category.values()]
+        tables = [each.to_dataset() if isinstance(each, xr.DataArray) else each for each in found]
+        stacked, first = stack(tables, {"category": list(self.by_category)}), found[0]
+        joined: Any = stacked[first.name] if isinstance(first, xr.DataArray) else stacked
+        joined.attrs = {
+            name: value
+            for name, value in first.attrs.items()
+            if all(np.array_equal(each.attrs.get(name), value) for each in found)
+        }
         joined.attrs["reference"] = self.data.categories[self.data.reference]
-        if "notes" in joined.attrs:
+        if "notes" in first.attrs:
             joined.attrs["notes"] = "\n".join(self.notes)
             joined.attrs["cautions"] = "\n".join(cautions(self.notes))
             joined.attrs["converged"] = int(self.converged)
         return joined
-
-
-def along_categories(found: dict[str, Labelled]) -> Labelled:
-    """Every variable gains ``category``, and only the attributes that all share are kept."""
-    joined = xr.concat(
-        list(found.values()),
-        "category",
-        data_vars="all",
-        coords="minimal",
-        compat="override",
-        join="outer",
-        combine_attrs="drop_conflicts",
-    )
-    return joined.assign_coords(category=list(found))

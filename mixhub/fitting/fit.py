@@ -188,15 +188,19 @@ class Fit:
 
         The ``options`` of ``effects``, such as ``time``, apply to any tables of effects.
         """
-        question, summary = Question.of(**options), self._parameters()
-        summary = summary.assign(summary_by_level(self, summary))
+        return self._stamped(self.summarised(Question.of(**options)))
+
+    def summarised(self, question: Question) -> xr.Dataset:
+        """``summary`` without the stamp."""
+        summary = self._parameters()
+        added: dict[Any, Any] = summary_by_level(self, summary)
         if assumption := self.data.outcome_kind.assumption:
-            summary[f"{assumption.name}_p"] = self._assumption_p
-        summary = summary.assign(customary(self.fits[0], summary))
+            added[f"{assumption.name}_p"] = self._assumption_p
+        added |= customary(self.fits[0], summary)
         with _computing(self.method.label, self.data, "Use fewer exposures."):
             tables = own_tables(self, question)
-            tables = tables.assign(tables_by_level(self, question, tables))
-        return self._stamped(summary.assign(tables))
+            added |= {**tables, **tables_by_level(self, question, tables)}
+        return summary.assign(added) if added else summary
 
     def _parameters(self) -> xr.Dataset:
         summary = self.pooled("summary")
@@ -303,8 +307,9 @@ class Fit:
 
     def _stamped(self, result: xr.Dataset, options: dict[str, Any] | None = None) -> xr.Dataset:
         own = result.attrs.get("cautions", "").splitlines()  # Those of the question asked.
-        state = {"converged": int(self.converged), "notes": "\n".join([*self.notes, *own])}
-        state["cautions"] = "\n".join([*cautions(self.notes), *own])
+        notes = self.notes
+        state = {"converged": int(self.converged), "notes": "\n".join([*notes, *own])}
+        state["cautions"] = "\n".join([*cautions(notes), *own])
         state["labels"] = as_json(self.data.labels)
         return result.assign_attrs(self._stamp(options) | state)
 

@@ -21,13 +21,26 @@ def _positions(values: Array, weights: Array) -> tuple[Array, Array]:
     return values, midpoints / (midpoints[-1] or 1)
 
 
+def _of_sorted(ordered: Array, levels: ArrayLike) -> Array:
+    """``[..., level]``: NumPy's quantiles to the last bit, without its search for each level."""
+    last = ordered.shape[-1] - 1
+    place = last * np.asarray(levels, dtype=float)
+    if not ((place >= 0) & (place <= last)).all():
+        raise ValueError(f"A quantile needs some values, and levels from 0 to 1, not {levels}.")
+    below = place.astype(int)
+    low, high = ordered[..., below], ordered[..., np.minimum(below + 1, last)]
+    share, step = place - below, high - low
+    return np.where(share < 0.5, low + step * share, high - step * (1 - share))[()]
+
+
 def quantile(values: Array, levels: ArrayLike, weights: Array | None = None) -> Array:
     """Quantiles of one column by linear interpolation; equal weights give NumPy's default."""
     keep = np.isfinite(values) if weights is None else np.isfinite(values) & (weights > 0)
-    if weights is None or np.ptp(weights[keep]) == 0:
-        ordered = np.sort(values[keep])  # Quicker than selecting even a few levels.
-        return np.quantile(ordered, np.asarray(levels, dtype=float), overwrite_input=True)
-    ordered, positions = _positions(values[keep], weights[keep])
+    if not keep.all():
+        values, weights = values[keep], None if weights is None else weights[keep]
+    if weights is None or weights.min() == weights.max():
+        return _of_sorted(np.sort(values), levels)
+    ordered, positions = _positions(values, weights)
     return np.interp(np.asarray(levels, dtype=float), positions, ordered)
 
 
@@ -87,7 +100,7 @@ class Percentiles:
         if self.weights is None and np.isfinite(values).all():
             ordered = values.T.copy()
             ordered.sort()
-            return np.quantile(ordered, levels, axis=1, overwrite_input=True)
+            return _of_sorted(ordered, levels).T
         weights = None if self.weights is None else self.weights[: len(values)]
         columns = [quantile(column, levels, weights) for column in values.T]
         return np.array(columns).reshape(-1, len(levels)).T

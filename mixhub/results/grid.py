@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import xarray as xr
+
+from mixhub.contract.stacking import stack
 
 # Names with a meaning in some studies only, in their tidy tables, or in every view of a result.
 _TAKEN = {
@@ -28,39 +29,8 @@ def stack_settings(
     studies = [each.assign(each.attrs) for each in studies]
     taken = _TAKEN.union(*(each.variables for each in studies))
     grid = {f"grid_{name}" if name in taken else name: own for name, own in labels.items()}
-    shape = [len(own) for own in grid.values()]
-    places: dict[Any, dict[Any, int]] = {}
-    for dim, index in (item for each in studies for item in each.indexes.items()):
-        known = places.setdefault(dim, {})
-        for label in index:
-            known.setdefault(label, len(known))
-
-    stacked: dict[Any, tuple[tuple[Any, ...], np.ndarray]] = {}
-    for setting, study in zip(np.ndindex(*shape), studies, strict=True):
-        for name, own in study.variables.items():
-            if name in places:
-                continue
-            shared = name in study.coords and name != _BY_SETTING
-            if name not in stacked:
-                sizes = [len(places[dim]) for dim in own.dims]
-                if shared:
-                    stacked[name] = own.dims, _blank(sizes, own)
-                else:
-                    stacked[name] = (*grid, *own.dims), _blank([*shape, *sizes], own)
-            at = np.ix_(*([places[dim][x] for x in study.indexes[dim]] for dim in own.dims))
-            stacked[name][1][at if shared else (*setting, *at)] = (
-                own.data if at else own.values.item()
-            )
-
-    result = xr.Dataset(stacked, grid | {dim: list(known) for dim, known in places.items()})
-    described = {name for each in studies for name in each.coords}
-    return result.set_coords(described).assign_attrs(grid=json.dumps(list(grid)))
-
-
-def _blank(shape: Sequence[int], like: xr.Variable) -> np.ndarray:
-    if like.dtype.kind in "OU":
-        return np.full(shape, "", dtype=object)
-    return np.zeros(shape, int) if like.dtype.kind == "i" else np.full(shape, np.nan)
+    by_setting = [each.reset_coords(_BY_SETTING) for each in studies]
+    return stack(by_setting, grid).set_coords(_BY_SETTING).assign_attrs(grid=json.dumps(list(grid)))
 
 
 def grid_dims(result: xr.Dataset) -> list[str]:

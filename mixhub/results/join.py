@@ -12,6 +12,8 @@ import attrs
 import numpy as np
 import xarray as xr
 
+from mixhub.contract.stacking import Stack
+
 # Dimensions whose labels mean the same for every method. Any other is a method's own.
 _SHARED = (
     *("exposure", "pair", "scale", "quantile", "group", "level", "modified_by", "profile", "time"),
@@ -38,15 +40,15 @@ class Part:
     def of(cls, found: xr.Dataset, left_out: list[str], rows: int | None = None) -> Part:
         """Variables that cannot be stored, or have a value for each of the ``rows``, are named
         in ``left_out`` instead."""
-        part, every = cls(), found.variables
-        for dim, size in found.sizes.items():
+        part, every, sizes = cls(), found.variables, found.sizes
+        for dim, size in sizes.items():
             labels = _plain(every[dim].values) if dim in every else np.arange(size)
             personal = size == rows and dim not in (*_SHARED, "term", "stat")
             if labels is not None and not personal:
-                distinct = len(np.unique(labels)) == size and not np.any(labels != labels)
+                distinct = len(set(labels.tolist())) == size and not np.any(labels != labels)
                 part.labels[_word(dim)] = labels if distinct else np.arange(size)
         for name, variable in every.items():
-            if name in found.sizes or variable.dims == (_DESCRIBING.get(str(name)),):
+            if name in sizes or variable.dims == (_DESCRIBING.get(str(name)),):
                 continue
             values, dims = _plain(variable.values), tuple(map(_word, variable.dims))
             if values is None or len(set(dims) & part.labels.keys()) < len(dims):
@@ -113,20 +115,19 @@ def _plain(values: np.ndarray) -> np.ndarray | None:
     return values if values.dtype.kind in "biufU" else None
 
 
-class Join:
-    """Places parts along leading dimensions. What a part lacks is NaN, or empty text.
+class Join(Stack):
+    """Stacks the parts of methods that do not know each other's names.
 
-    Labels keep the order in which they were first seen. A name that is already in use with
-    another meaning gains the suffix of the part that brings it, so add core's own parts first.
+    A name that is already in use with another meaning gains the suffix of the part that brings it,
+    so add core's own parts first.
     A meaning is a variable's dimensions, type and scale. It keeps the first marks that it is given,
     and ``captions`` holds the caption of each part that marks it, by the part's first label.
     """
 
     def __init__(self, labels: Mapping[str, Sequence[Any]], reserved: Iterable[str] = ()) -> None:
-        self.labels = {dim: {x: k for k, x in enumerate(each)} for dim, each in labels.items()}
+        super().__init__(labels)
         self.meanings: dict[str, Any] = dict.fromkeys([*reserved, *_DESCRIBING], "reserved")
         self.meanings |= {dim: "reserved" for dim in labels if dim not in (*_SHARED, "stat")}
-        self.pieces: dict[str, list[tuple[tuple[Any, ...], np.ndarray]]] = {}
         self.marks: dict[str, dict[str, Any]] = {}
         self.captions: dict[str, dict[str, str]] = {}
 
@@ -139,14 +140,11 @@ class Join:
         used = dict.fromkeys(dim for dims, _ in part.variables.values() for dim in dims)
         placed = {dim: self._dimension(dim, part.labels[dim], suffix) for dim in used}
         for name, (own, values) in part.variables.items():
-            dims, text = (*place, *(placed[dim][0] for dim in own)), values.dtype.kind == "U"
-            marks = part.marks.get(name, {})
-            known = self.meanings.get(name)
+            positions, marks = dict(placed[dim] for dim in own), part.marks.get(name, {})
+            dims, known = (*place, *positions), self.meanings.get(name)
             if isinstance(known, tuple) and sorted(known[0]) == sorted(dims):
                 dims = known[0] if known[0][: len(place)] == tuple(place) else dims
-            order = [[placed[dim][0] for dim in own].index(dim) for dim in dims[len(place) :]]
-            index = (*place.values(), *np.ix_(*(placed[own[axis]][1] for axis in order)))
-            name = self._claim(name, (dims, text, marks.get("scale")), suffix)
+            name = self._claim(name, (dims, values.dtype.kind == "U", marks.get("scale")), suffix)
             known_marks = self.marks.get(name, {})
             self.marks[name] = marks | known_marks
             if "beside" in marks:
@@ -156,7 +154,7 @@ class Join:
                 dim, position = next(iter(place.items()))
                 label = list(self.labels[dim])[position]
                 self.captions.setdefault(name, {})[label] = marks.get("caption", "")
-            self.pieces.setdefault(name, []).append((index, values.transpose(order)))
+            self.put(name, values, positions, place)
 
     def _claim(self, name: str, meaning: Any, suffix: str) -> str:
         while self.meanings.setdefault(name, meaning) != meaning:
@@ -172,21 +170,17 @@ class Join:
                 dim = f"{dim}_{suffix}"
         text = isinstance(listed[0], str) if listed else labels.dtype.kind == "U"
         dim = self._claim(dim, "text labels" if text else "numeric labels", suffix)
-        known = self.labels.setdefault(dim, {})
-        return dim, [known.setdefault(label, len(known)) for label in listed]
+        return dim, self.positions(dim, listed)
 
-    def dataset(self) -> xr.Dataset:
-        variables = {}
-        for name, pieces in self.pieces.items():
-            dims, text, _ = self.meanings[name]
-            shape = [len(self.labels[dim]) for dim in dims]
-            joined = np.full(shape, "", dtype=object) if text else np.full(shape, np.nan)
-            for index, values in pieces:
-                joined[index] = values if values.ndim else values.item()
-            marks = self.marks[name]
+    def variables(self) -> dict[str, xr.Variable]:
+        found = {}
+        for name, marks in self.marks.items():
             if name in self.captions:
                 marks = marks | {"captions": json.dumps(self.captions[name])}
-            variables[name] = dims, joined.astype(str) if text else joined, marks
-        used = {dim for dims, *_ in variables.values() for dim in dims}
-        coordinates = {dim: np.array(list(self.labels[dim])) for dim in self.labels if dim in used}
-        return xr.Dataset(variables, coordinates)
+            found[name] = xr.Variable(*self.array(name), marks).transpose(*self.meanings[name][0])
+        return found
+
+    def coordinates(self, variables: Mapping[str, xr.Variable]) -> dict[str, Any]:
+        """The labels of the dimensions that these variables have."""
+        used = {dim for each in variables.values() for dim in each.dims}
+        return {dim: np.array(list(labels)) for dim, labels in self.labels.items() if dim in used}

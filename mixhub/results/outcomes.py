@@ -15,6 +15,7 @@ import pandas as pd
 import xarray as xr
 
 from mixhub.contract.errors import MixhubError, suggest
+from mixhub.contract.stacking import stack
 from mixhub.fitting.provenance import as_json
 
 if TYPE_CHECKING:
@@ -38,36 +39,34 @@ def outcome_names(result: xr.Dataset) -> list[str]:
 
 def stack_outcomes(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """One result with the dimension ``outcome``. What an outcome lacks is NaN, or empty text."""
-    labels = _joined_labels(results)
-    pieces: dict[str, dict[int, xr.DataArray]] = {}
-    layouts = {}
-    for position, (outcome, result) in enumerate(results.items()):
-        own = {str(dim): _like(result[dim].values, labels[str(dim)]) for dim in result.dims}
+    dims = {dim for each in results.values() for dim in each.dims}
+    worded = {dim for each in results.values() for dim in each.dims if _is_text(each[dim])}
+    holds_text: dict[str, bool] = {}
+
+    def stored_as(name: str, text: bool) -> str:
+        """A name that is no outcome's dimension, and is not used for both text and numbers."""
+        while name in dims or holds_text.setdefault(name, text) != text:
+            name += "_"
+        return name
+
+    alike, layouts = {}, dict[str, Any]()
+    for outcome, result in results.items():
         variables = {}
-        for name, variable in result.variables.items():
-            stored = str(name)
-            if name not in result.dims:
-                while stored in labels or any(
-                    _is_text(each) != _is_text(variable) for each in pieces.get(stored, {}).values()
-                ):
-                    stored += "_"
-                coordinates = {dim: own[str(dim)] for dim in variable.dims}
-                pieces.setdefault(stored, {})[position] = xr.DataArray(variable, coordinates)
-            dtype = "str" if _is_text(variable) else variable.dtype.name
-            variables[name] = stored, variable.dims, dtype, variable.attrs, name in result.coords
-        differing = {dim: x for dim, x in own.items() if not np.array_equal(x, labels[dim])}
-        layouts[outcome] = {"attrs": result.attrs, "labels": differing, "variables": variables}
-    joined = {name: _stacked(each, labels, len(results)) for name, each in pieces.items()}
-    for name in {str(name) for each in results.values() for name in each.coords} & joined.keys():
-        joined[name] = _shared(joined[name])
+        for name, each in result.variables.items():
+            stored = name if name in result.dims else stored_as(str(name), _is_text(each))
+            dtype = "str" if _is_text(each) else each.dtype.name
+            variables[name] = stored, each.dims, dtype, each.attrs, name in result.coords
+        layouts[outcome] = {"attrs": result.attrs, "variables": variables}
+        numbered = [dim for dim in result.dims if dim in worded and not _is_text(result[dim])]
+        renamed = result.rename_vars({k: new for k, (new, *_) in variables.items() if new != k})
+        alike[outcome] = renamed.assign_coords({dim: result[dim].astype(str) for dim in numbered})
+    stacked = stack(list(alike.values()), {"outcome": list(results)})
+    for outcome, own in alike.items():
+        differing = [dim for dim, x in own.indexes.items() if not x.equals(stacked.indexes[dim])]
+        layouts[outcome]["labels"] = {dim: own[dim].values for dim in differing}
     first = next(iter(results.values()))
-    attributes = {name: first.attrs[name] for name in _COMMON_ATTRIBUTES if name in first.attrs}
-    stacked = xr.Dataset(
-        joined, {"outcome": list(results), **labels}, attributes | {"outcomes": as_json(layouts)}
-    )
-    stacked = stacked.set_coords(
-        [name for name in joined if any(name in each.coords for each in results.values())]
-    )
+    stacked.attrs = {name: first.attrs[name] for name in _COMMON_ATTRIBUTES if name in first.attrs}
+    stacked.attrs["outcomes"] = as_json(layouts)
     scales = [each.attrs["default_scale"] for each in results.values()]
     tested = {f"{name}_q": _q_values(results, name, stacked) for name in TESTED if name in stacked}
     return stacked.assign(tested).assign(default_scale=("outcome", scales))
@@ -75,49 +74,6 @@ def stack_outcomes(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
 
 def _is_text(values: Any) -> bool:
     return values.dtype.kind in "OU"
-
-
-def _joined_labels(results: Mapping[str, xr.Dataset]) -> dict[str, np.ndarray]:
-    """Each dimension's labels in the order first seen; as text if any outcome's are."""
-    found: dict[str, list[np.ndarray]] = {}
-    for result in results.values():
-        for dim in result.dims:
-            values = result[dim].values
-            found.setdefault(str(dim), []).append(
-                values.astype(str) if _is_text(values) else values
-            )
-    every = {dim: np.concatenate(each) for dim, each in found.items()}
-    return {dim: x[np.sort(np.unique(x, return_index=True)[1])] for dim, x in every.items()}
-
-
-def _like(values: np.ndarray, joined: np.ndarray) -> np.ndarray:
-    return values.astype(str) if _is_text(joined) else values
-
-
-def _stacked(
-    pieces: Mapping[int, xr.DataArray], labels: Mapping[str, np.ndarray], count: int
-) -> xr.Variable:
-    """An outcome's values are repeated along a dimension that only others have, such as time."""
-    widest = max(pieces.values(), key=lambda each: each.ndim)
-    dims = dict.fromkeys(dim for each in (widest, *pieces.values()) for dim in each.dims)
-    sizes = {dim: len(labels[str(dim)]) for dim in dims}
-    blank: Any = "" if _is_text(widest) else np.nan
-    values = np.full((count, *sizes.values()), blank, object if _is_text(widest) else float)
-    for position, each in pieces.items():
-        each = each.astype(values.dtype)
-        each = each.reindex({dim: labels[str(dim)] for dim in each.dims}, fill_value=blank)
-        values[position] = each.variable.set_dims(sizes).values[()]
-    values = values.astype(str) if _is_text(widest) else values
-    return xr.Variable(("outcome", *dims), values, widest.attrs)
-
-
-def _shared(coordinate: xr.Variable) -> xr.Variable:
-    """Without ``outcome``, if it describes labels and the outcomes that have them agree."""
-    if coordinate.ndim == 1 or not _is_text(coordinate):
-        return coordinate
-    known = np.sort(coordinate.values, axis=0)[-1]
-    agree = ((coordinate.values == known) | (coordinate.values == "")).all()
-    return xr.Variable(coordinate.dims[1:], known) if agree else coordinate
 
 
 def _usual(result: xr.Dataset, name: str) -> xr.DataArray:

@@ -70,7 +70,8 @@ def describe(data: CohortData, table_by: str | Sequence[str] = ()) -> dict[str, 
 
 def _encoded(frame: pd.DataFrame) -> str:
     # pandas' own JSON rounds numbers and guesses types.
-    columns = [[name, str(column.dtype), column.tolist()] for name, column in frame.items()]
+    cells = frame.to_numpy(dtype=object).T.tolist()
+    columns = list(zip(frame.columns, map(str, frame.dtypes), cells, strict=True))
     index = None if isinstance(frame.index, pd.RangeIndex) else frame.index.tolist()
     names = [frame.index.name, frame.columns.name]
     return as_json({"columns": columns, "index": index, "names": names})

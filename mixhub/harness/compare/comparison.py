@@ -246,7 +246,8 @@ class Plan:
         result = assemble(job, counted, splits)
         if self._varied is None:
             self._varied = self._sensitivity(journal, result) | with_splines(job, result, journal)
-        result = result.assign(self._varied)
+        if self._varied:
+            result = result.assign(self._varied)
         options = {
             "splits": splits,
             "test_size": job.test_size,

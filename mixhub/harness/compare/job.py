@@ -122,7 +122,7 @@ class Comparison:
             selection = self._stored(fit.pooled("select").assign(by_level), notes)
             core |= selection.only({name: name for name in SELECTION})
             own = selection.only({k: k for k in selection.variables if k not in SELECTION})
-        summary = functools.partial(fit.summary, **attrs.asdict(self.question, recurse=False))
+        summary = functools.partial(fit.summarised, self.question)
         own = _beside(self._optional(summary, notes), own)
         own = own.without_terms(self.data.small_terms())
         scores = None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixhub.contract.labels import pair_coordinates
+from mixhub.contract.labels import PARAMETER_STATS, pair_coordinates
 from mixhub.contract.records import cautions
 from mixhub.estimands.intervals import STATS
 from mixhub.harness import lineup
@@ -15,7 +15,7 @@ from mixhub.harness.compare.baseline import gain
 from mixhub.harness.compare.job import BASELINE, SELECTION, Comparison, Task
 from mixhub.harness.compare.same_fit import shared_labels
 from mixhub.harness.execution.tasks import Attempt
-from mixhub.results.consensus import consensus
+from mixhub.results.consensus import consensus, mean_of_known
 from mixhub.results.join import Join
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ _COMMON = (
     *("policy_rule", "policy_outside"),
 )
 _TEXTS = ("interval", "interval_source", "contrast", "target", "own_estimates", "conditional_on")
-_BLANKS = dict.fromkeys(_TEXTS, "") | {"df": np.nan}
 _EXPECTED = {
     "selected": ("exposure",),
     "importance": ("exposure",),
@@ -58,17 +57,25 @@ def assemble(job: Comparison, attempts: dict[Task, Attempt], splits: int) -> xr.
         "scale": list(data.outcome_kind.scales(data)),
         "stat": STATS,
     }
-    result = _joined(job, whole, parts, labels)
-    blanks: dict[str, tuple[str, ...]] = {"selected": ("exposure",), "importance": ("exposure",)}
+    if job.scores and data.groups:
+        labels["group"] = list(data.groups)
+    coordinates: dict[str, Any] = {"split": np.arange(splits), "metric": labels["metric"]}
+    found = [part for each in whole if each.found for part in (each.found.core, each.found.own)]
+    pairs: dict[str, Any] = {}
+    if any("pair" in part.labels for part in found):
+        pairs = pair_coordinates(data.chemical_names)
+        labels["pair"] = pairs["pair"].tolist()
+    join = _joined(job, whole, parts, labels)
+    result = join.variables()
+    blanks: dict[str, tuple[str, ...]] = {
+        "selected": ("model", "exposure"),
+        "importance": ("model", "exposure"),
+    }
     if job.question.estimands is None or "mixture" in job.question.estimands:
-        blanks["mixture"] = "scale", "stat"
-    # Every assignment merges the whole Dataset again, which costs more than a quick fit.
-    lacking: dict[str, Any] = {}
-    for name, dims in blanks.items():
+        blanks["mixture"] = "model", "scale", "stat"
+    for name, dims in (blanks | {"df": ("model",)}).items():
         if name not in result:
-            coordinates = {dim: list(labels[dim]) for dim in ("model", *dims)}
-            lacking[name] = xr.DataArray(np.nan, coordinates, list(coordinates))
-    lacking |= {k: ("model", [blank] * count) for k, blank in _BLANKS.items() if k not in result}
+            result[name] = xr.Variable(dims, np.full([len(join.labels[d]) for d in dims], np.nan))
 
     performance = np.full((count, splits, len(labels["metric"])), np.nan)
     baseline = np.full(performance.shape[1:], np.nan)
@@ -79,9 +86,11 @@ def assemble(job: Comparison, attempts: dict[Task, Attempt], splits: int) -> xr.
             baseline[split] = attempt.found
         else:
             performance[k, split] = attempt.found.performance
+    gains = np.full((count, len(labels["metric"]), len(join.labels["stat"])), np.nan)
+    gains[..., : len(PARAMETER_STATS)] = gain(performance, baseline, job.test_size)
     metrics = [metric for metric, _ in job.scorer.metrics.values()]
-    result = result.assign_coords(split=np.arange(splits), metric=labels["metric"]).assign(
-        **lacking,
+    about: dict[str, Any] = dict(
+        {name: ("model", [""] * count) for name in _TEXTS if name not in result},
         performance=(("model", "split", "metric"), performance),
         baseline_performance=(("split", "metric"), baseline),
         metric_description=("metric", [metric.description for metric in metrics]),
@@ -96,35 +105,43 @@ def assemble(job: Comparison, attempts: dict[Task, Attempt], splits: int) -> xr.
         split_seconds=("model", [sum((e.seconds for e in own), 0.0) for own in usable]),
         splits_used=("model", [len(own) for own in usable]),
         **lineup.describe_methods(job.methods, job.registry, data.kind),
+        gain=(("model", "metric", "stat"), gains),
     )
-    derived = {"gain": gain(result["performance"], result["baseline_performance"], job.test_size)}
+    result |= {name: xr.Variable(dims, np.array(values)) for name, (dims, values) in about.items()}
     for prefix in "", "pair_":
-        if f"{prefix}selected" in result:
-            missing = xr.full_like(result[f"{prefix}selected"], np.nan)
-            by_split = result.get(f"{prefix}selected_by_split")
-            frequency = missing if by_split is None else by_split.mean("split")
-            derived[f"{prefix}selection_frequency"] = frequency
-    result = result.drop_vars("pair_selected_by_split", errors="ignore").assign(derived)
-    result = result.assign(consensus(result))
+        if (selected := result.get(f"{prefix}selected")) is not None:
+            frequency = np.full(selected.shape, np.nan)
+            if (by_split := result.get(f"{prefix}selected_by_split")) is not None:
+                frequency = mean_of_known(by_split.values, axis=1)
+            result[f"{prefix}selection_frequency"] = xr.Variable(selected.dims, frequency)
+    result.pop("pair_selected_by_split", None)
+    result |= consensus(result, labels["scale"][0])
     if "doubling" in result or "mixture_doubling" in result:
-        doubled = np.log(2 * result["profile_value"].sel(profile="held").to_numpy())
+        _, held, _ = result["profile_value"].values
         codes = data.chemical_codes
-        below = (job.completed[0].exposures < doubled[codes]).mean(axis=0)
-        result["doubling_outlying"] = "exposure", np.bincount(codes, below) / np.bincount(codes)
+        below = (job.completed[0].exposures < np.log(2 * held)[codes]).mean(axis=0)
+        outlying = np.bincount(codes, below) / np.bincount(codes)
+        result["doubling_outlying"] = xr.Variable("exposure", outlying)
     if job.scores:
-        result = result.assign(_scores(data, whole))
-    return result
+        result |= _scores(data, whole)
+        subjects = np.asarray(data.subjects)
+        numbered = subjects.dtype.kind in "iuf"
+        coordinates["subject"] = subjects if numbered else np.array([str(k) for k in subjects])
+    coordinates = join.coordinates(result) | coordinates
+    if "pair" in coordinates:
+        coordinates |= pairs
+    if "level" in coordinates and tuple(coordinates["level"]) == tuple(data.modifier_levels):
+        coordinates |= data.level_coordinates()
+    if job.time is not None and "time" not in result:
+        coordinates.setdefault("time", job.time)
+    return xr.Dataset(result, coordinates, {"default_scale": labels["scale"][0]})
 
 
 def _joined(
     job: Comparison, whole: list[Attempt], parts: list[list[Attempt]], labels: dict[str, Any]
-) -> xr.Dataset:
+) -> Join:
     """Every method's effects, selections and summaries, on all rows and in each split."""
     found = {k: attempt.found for k, attempt in enumerate(whole) if attempt.found}
-    pairs: dict[str, Any] = {}
-    if any("pair" in part.labels for each in found.values() for part in (each.core, each.own)):
-        pairs = pair_coordinates(job.data.chemical_names)
-        labels = labels | {"pair": pairs["pair"].tolist()}
     reserved = [*_RESERVED, "converged", "performance", "score", "analysis"]
     if not np.iterable(job.question.time):
         reserved.append("time")  # A method's own dimension must not pass for the effects' times.
@@ -144,14 +161,7 @@ def _joined(
         for split, attempt in enumerate(own):
             if attempt.found:
                 join.add(attempt.found.part, job.methods[k].name, model=k, split=split)
-    result = join.dataset()
-    if "pair" in result.dims:
-        result = result.assign_coords(pairs)
-    if list(result.indexes.get("level", [None])) == list(job.data.modifier_levels):
-        result = result.assign_coords(job.data.level_coordinates())
-    if job.time is not None and "time" not in result.variables:
-        result = result.assign_coords(time=job.time)
-    return result.assign_attrs(default_scale=labels["scale"][0])
+    return join
 
 
 def _interval_models(labels: list[str], whole: list[Attempt]) -> list[str]:
@@ -174,19 +184,12 @@ def _notes(whole: Attempt, splits: list[Attempt]) -> str:
     return "\n".join(dict.fromkeys(notes))
 
 
-def _scores(data: CohortData, whole: list[Attempt]) -> dict[str, xr.DataArray]:
-    subjects = np.asarray(data.subjects)
-    if subjects.dtype.kind not in "iuf":
-        subjects = np.array([str(label) for label in subjects])
+def _scores(data: CohortData, whole: list[Attempt]) -> dict[str, xr.Variable]:
     missing = np.full((2 + len(data.groups), len(data)), np.nan)
     found = [each.found.scores if each.found else None for each in whole]
     values = np.array([missing if each is None else each for each in found])
-    scores = {
-        name: xr.DataArray(values[:, k], {"subject": subjects}, ("model", "subject"))
-        for k, name in enumerate(["score", "exposure_score"])
-    }
+    dims = "model", "subject"
+    scores = {k: xr.Variable(dims, values[:, j]) for j, k in enumerate(["score", "exposure_score"])}
     if data.groups:
-        labels = {"group": list(data.groups), "subject": subjects}
-        by_group = xr.DataArray(values[:, 2:], labels, ("model", *labels))
-        scores["group_score"] = by_group.transpose("model", "subject", "group")
+        scores["group_score"] = xr.Variable((*dims, "group"), values[:, 2:].swapaxes(1, 2))
     return scores

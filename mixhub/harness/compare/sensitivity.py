@@ -195,10 +195,10 @@ def _drops_imputable_rows(data: CohortData) -> bool:
 
 def with_splines(job: Comparison, result: xr.Dataset, journal: Journal) -> dict[str, Any]:
     """The plainest method's mixture effect with the covariates splined that are not lines."""
-    if "mixture" not in result:
+    if "mixture" not in result or not (curved := job.data.curved_covariates):
         return {}
     given = result["mixture"].notnull().any([d for d in result["mixture"].dims if d != "model"])
-    if not given.any() or not (curved := job.data.curved_covariates):
+    if not given.any():
         return {}
 
     def intricacy(position: int) -> int:
@@ -310,7 +310,9 @@ class Sensitivity:
         join = Join(labels, [*variables, "rows"])
         for (analysis, k), part in sorted(own.items()):
             join.add(part, self.methods[k].name, model=k, analysis=analysis)
-        variables |= {str(k): each.transpose("analysis", ...) for k, each in join.dataset().items()}
+        tables = join.variables()
+        variables |= {k: each.transpose("analysis", ...) for k, each in tables.items()}
+        labels |= join.coordinates(tables)
         labels["analysis_kind"] = "analysis", [analysis.kind for analysis in self.analyses]
         labels["analysis_label"] = "analysis", [each.words or each.label for each in self.analyses]
         return xr.Dataset(variables | {"rows": ("analysis", rows)}, labels)
