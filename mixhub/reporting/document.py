@@ -95,7 +95,7 @@ class Document:
         sections, counts = list(sections), Counter[str]()
         numbered: dict[Any, Table | Drawn] = {}
         for section in sections:
-            for part in section.shown:
+            for part in section.parts:
                 item = Drawn.of(part) if figures and isinstance(part, Picture) else part
                 if isinstance(item, Table | Drawn):
                     apart = item.supplementary or section.place == "supplement"
@@ -115,15 +115,15 @@ class Document:
                 return f"{part.text.rstrip('.')} ({_cited(numbers)})." if numbers else part.text
             return numbered.get(part) if isinstance(part, Table | Picture) else part
 
-        done = [attrs.evolve(each, parts=[*map(finished, each.shown)]) for each in sections]
-        return cls(title, [section for section in done if section.shown])
+        done = [attrs.evolve(each, parts=[*map(finished, each.parts)]) for each in sections]
+        return cls(title, [section for section in done if section.parts])
 
     @property
     def tables(self) -> list[Table]:
         """The manuscript's, and then the supplement's."""
-        found = [part for each in self.sections for part in each.shown if isinstance(part, Table)]
+        found = [part for each in self.sections for part in each.parts if isinstance(part, Table)]
         return sorted(found, key=lambda table: table.supplementary)
 
     @property
     def figures(self) -> list[Drawn]:
-        return [part for each in self.sections for part in each.shown if isinstance(part, Drawn)]
+        return [part for each in self.sections for part in each.parts if isinstance(part, Drawn)]

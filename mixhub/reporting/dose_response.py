@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 
 from mixhub import plot
-from mixhub.reporting import footnotes, participants
-from mixhub.reporting.parts import Cited, Part, Table, picture, table
+from mixhub.reporting import estimates, footnotes, participants
+from mixhub.reporting.parts import Part, Picture, Table, introduced, spread
+from mixhub.results import wording
 from mixhub.results.marked import marked
 from mixhub.results.view import View
 from mixhub.results.wording import (
     SIGNIFICANCE,
     alike,
     capital,
-    cells,
-    effects,
     listed,
     p_equals,
     p_value,
@@ -32,28 +31,31 @@ _OWN = "quantile_effect", "linear_effect", "linear_doubling", "spline_curve"
 # The marked variables that are shown here, and so not among the methods' other tables.
 VARIABLES = (*_OWN, *(f"sensitivity_{name}" for name in _OWN))
 _KEYS = ["exposure", "quantile_group"]
+_TREND, _LINE = "p for trend", "line"  # The rows that follow an exposure's groups.
 _MOST_LISTED = 12  # Exposures whose knots a caption gives.
 
 
 def described(views: list[View]) -> Iterator[Part]:
     for view in views:
-        for shown in marked(view.result, "table"):
-            own = view.of_method(shown.method)
-            if shown.name == "quantile_effect":
-                by_group = _by_group(own, shown.caption)
-                yield from (Cited(_on_trends(own), [by_group]), by_group)
+        for own, caption in _with_groups(view):
+            yield from introduced(_on_trends(own), _by_group(own, caption))
     for view in views:
         for method in view.methods_with("linear_effect"):
             yield _as_lines(view.of_method(method))
     for method in views[0].methods_with("spline_curve"):
         own = views[0].of_method(method)
         note = f"Bands are 95% intervals. {footnotes.adjustment(own)} {_knots(own)}"
-        curves = picture(plot.marked, own.result, variable="spline_curve", note=note)
-        said = f"{_without_splines(own)} {_on_splines(own)}".strip()
-        yield from (Cited(said, [curves]), curves)
+        curves = Picture(plot.marked, own.result, {"variable": "spline_curve"}, note=note)
+        yield from introduced(f"{_without_splines(own)} {_on_splines(own)}".strip(), curves)
 
 
-def per_unit(view: View) -> tuple[str, str]:
+def _with_groups(view: View) -> list[tuple[View, str]]:
+    """Each method that gives effects by quantile group, and its caption for them."""
+    shown = (each for each in marked(view.result, "table") if each.name == "quantile_effect")
+    return [(view.of_method(each.method), each.caption) for each in shown]
+
+
+def _per_unit(view: View) -> tuple[str, str]:
     """The variable that holds the continuous effect, and what it contrasts."""
     if view.has("linear_doubling"):
         return "linear_doubling", "Per doubling"
@@ -84,134 +86,102 @@ def _adjustments(view: View, models: list[str]) -> list[str]:
     return [*notes, f"Fully adjusted: {footnotes.covariates(view)}."]
 
 
-def _in_levels(view: View, variable: str, modifier: str) -> dict[str, pd.DataFrame]:
-    """A variable's frame in each of a modifier's levels."""
+def _in_levels(view: View, levels: pd.Index, variable: str) -> dict[str, pd.DataFrame]:
+    """A variable's frame in each of these levels."""
     if not view.has(f"{variable}_by_level"):
         return {}
-    frame, levels = view.frame(f"{variable}_by_level"), view.subgroups()
-    names = levels.loc[levels["modifier"] == modifier, "name"]
-    return {name: frame[frame["level"] == level] for level, name in names.items()}
+    frame = view.frame(f"{variable}_by_level")
+    return {level: frame[frame["level"] == level] for level in levels}
 
 
-def _by_exposure(view: View, frames: dict[str, pd.DataFrame]) -> dict[str, dict[str, str]]:
-    """By column and exposure, the cells of an effect or a p value."""
-    if not frames:
-        return {}
-    every = pd.concat(frames, names=["column"]).reset_index(level=0)
-    every["cell"] = cells(view, every) if "estimate" in every else [*map(p_value, every["value"])]
-    by_column = every.set_index("exposure").groupby("column", sort=False)["cell"]
-    return {str(column): dict(zip(own.index, own, strict=True)) for column, own in by_column}
+def _cells(view: View, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The frames together, so that they share their decimals. ``column`` tells them apart."""
+    return estimates.worded(view, pd.concat(frames, names=["column"]).reset_index(level=0))
 
 
-def _groups(view: View) -> pd.DataFrame:
-    """By exposure and quantile group, its ``upper`` cut point and its ``name``."""
+def _rows(view: View) -> pd.DataFrame:
+    """Each exposure's quantile groups and then its tests, with the names of both."""
     groups = view.frame("quantile_median")[_KEYS].set_index(_KEYS)
     groups["upper"] = view.result["quantile_upper"].isel(model=0).to_series()
-    names, flags = [], participants.flags(view)
-    for exposure, own in groups.groupby("exposure", sort=False):
+    rows, flags = [], participants.flags(view)
+    for exposure, own in groups.reset_index().groupby("exposure", sort=False):
         cuts = own["upper"].tolist()[:-1]
-        limits = ranges([np.nan, *cuts], [*cuts, np.nan])
+        names = ranges([np.nan, *cuts], [*cuts, np.nan])
         if exposure in flags and len(own) == 2:
-            names += flags[str(exposure)]
-        elif len(own) == view.result.sizes["quantile_group"] or len(own) == 1:
-            names += [f"Q{k} ({limit})" for k, limit in enumerate(limits, 1)]
-        else:
-            names += limits
-    return groups.assign(name=names)
+            names = flags[str(exposure)]
+        elif len(own) in (1, view.result.sizes["quantile_group"]):
+            names = [f"Q{k} ({limits})" for k, limits in enumerate(names, 1)]
+        named = dict(zip(own["quantile_group"], names, strict=True))
+        if exposure not in flags:  # A flag's trend and its line only repeat its one contrast.
+            named |= {_TREND: _TREND, _LINE: _per_unit(view)[1]}
+        rows += [(exposure, k, view.heading(str(exposure)), name) for k, name in named.items()]
+    return pd.DataFrame(rows, columns=[*_KEYS, "", "Exposure"]).set_index(_KEYS)
 
 
-def _counts(view: View, groups: pd.DataFrame, level: str | None = None) -> tuple[str, list[str]]:
-    def stored(name: str) -> pd.Series | None:
-        if (name := name if level is None else f"{name}_by_level") not in view.result:
-            return None
-        values = view.result[name].isel(model=0)
-        values = values if level is None else values.sel(level=level)
-        return values.transpose(*_KEYS).to_series().reindex(groups.index)
+def _counts(view: View, level: str | None = None) -> pd.Series:
+    """By exposure and quantile group. Its name is its heading."""
+    groups = view.frame("quantile_median").set_index(_KEYS).index
+    own = view.result.isel(model=0) if level is None else view.result.isel(model=0).sel(level=level)
+    names = [
+        f"quantile_{k}" if level is None else f"quantile_{k}_by_level" for k in ("rows", "cases")
+    ]
+    stored = own[[name for name in names if name in own]].to_dataframe(_KEYS).reindex(groups)
+    heading, counts = sizes(view, stored[names[0]], stored.get(names[1]))
+    return pd.Series(counts, groups, name=heading)
 
-    rows = stored("quantile_rows")
-    assert rows is not None
-    return sizes(view, rows, stored("quantile_cases"))
 
-
-def _effect_cells(view: View, frames: dict[str, pd.DataFrame]) -> dict[Any, str]:
-    """By column, exposure and quantile group."""
-    every = pd.concat(frames, names=["column"]).reset_index(level=0)
-    every["cell"] = cells(view, every)
-    every.loc[every["quantile_group"] == 1, "cell"] = "Reference"
-    return every.set_index(["column", *_KEYS])["cell"].to_dict()
+def _effects(view: View, frames: Callable[[str], dict[str, pd.DataFrame]]) -> pd.DataFrame:
+    """The cells of ``_rows``, in a column for each of a variable's ``frames``."""
+    by_group = _cells(view, frames("quantile_effect"))
+    by_group.loc[by_group["quantile_group"] == 1, "cell"] = "Reference"
+    below = {_TREND: frames("trend_p"), _LINE: frames(_per_unit(view)[0])}
+    tests = [_cells(view, own).assign(quantile_group=row) for row, own in below.items() if own]
+    cells = pd.concat([by_group, *tests]).set_index([*_KEYS, "column"])["cell"]
+    return cells.unstack().reindex(columns=list(frames("quantile_effect")))
 
 
 def _quantile_table(
-    view: View,
-    frames: Callable[[str], dict[str, pd.DataFrame]],
-    columns: dict[Any, str | list[str]],
-    caption: str,
-    notes: list[str],
-    apart: bool = False,
+    view: View, columns: dict[Any, pd.Series], what: str, notes: list[str], apart: bool = False
 ) -> Table | None:
-    """``columns`` hold, by heading, either the groups' counts or a key of what ``frames`` gives."""
-    groups, flags, (variable, per) = _groups(view), participants.flags(view), per_unit(view)
-    printed = _effect_cells(view, frames("quantile_effect"))
-    below = {"p for trend": "trend_p", per: variable}
-    tests = {stub: _by_exposure(view, frames(name)) for stub, name in below.items()}
-    lines, names, merged = list[dict[Any, str]](), list[str](), []
-    for exposure, own in groups.reset_index().groupby("exposure", sort=False):
-        for at, k, stub in zip(own.index, own["quantile_group"], own["name"], strict=True):
-            found = {
-                heading: printed.get((key, exposure, k), "") if isinstance(key, str) else key[at]
-                for heading, key in columns.items()
-            }
-            lines.append({"Exposure": stub} | found)
-        if exposure not in flags:  # A flag's trend and its line only repeat its one contrast.
-            for stub, by_column in tests.items():
-                found = {
-                    heading: by_column.get(key, {}).get(str(exposure), "")
-                    for heading, key in columns.items()
-                    if isinstance(key, str)
-                }
-                lines.append({"Exposure": stub} | found)
-            if len(own) < view.result.sizes["quantile_group"]:
-                merged.append(view.label(str(exposure)))
-        names += [view.heading(str(exposure))] * (len(lines) - len(names))
-    counts = [count for key in columns.values() if isinstance(key, list) for count in key]
+    frame, flags = _rows(view), participants.flags(view)
+    for heading, cells in columns.items():
+        frame[heading] = [cells.get(row, "") for row in frame.index]
+    groups = view.frame("quantile_median").groupby("exposure", sort=False).size()
+    fewer = groups.index[groups < view.result.sizes["quantile_group"]]
+    merged = [view.label(name) for name in fewer if name not in flags]
     notes = [
-        *footnotes.under_effects(view),
         "Each exposure has its own model. The test of trend enters each group's median.",
         f"Ties or few rows leave fewer groups of {listed(merged)}." if merged else "",
         _on_the_contrast(view),
         *notes,
-        footnotes.withheld(counts),
+        footnotes.withheld(cell for cells in columns.values() for cell in cells.dropna()),
     ]
-    caption = f"{caption}: the {view.effect_name}."
-    return table(pd.DataFrame(lines), caption, footnotes=notes, groups=names, supplementary=apart)
+    return estimates.table(view, frame, what, notes, grouped=True, supplementary=apart)
 
 
 def _by_group(view: View, caption: str) -> Table | None:
-    models, span = list(_models(view, "quantile_effect")), footnotes.effect_heading(view)
-    counted, counts = _counts(view, _groups(view))
-    columns: dict[Any, str | list[str]] = {counted: counts}
-    columns |= {(span, model): model for model in models}
-    frames = functools.partial(_models, view)
-    return _quantile_table(view, frames, columns, caption, _adjustments(view, models))
+    counts, effects = _counts(view), _effects(view, functools.partial(_models, view))
+    columns: dict[Any, pd.Series] = {counts.name: counts}
+    columns |= {(footnotes.effect_heading(view), model): effects[model] for model in effects}
+    return _quantile_table(view, columns, caption, _adjustments(view, list(effects.columns)))
 
 
 def in_subgroups(view: View) -> Iterator[Table | None]:
     """The table by quantile group again for each modifier, with its levels side by side."""
-    for shown in marked(view.result, "table"):
-        own = view.of_method(shown.method)
-        if shown.name != "quantile_effect" or not own.has("quantile_effect_by_level"):
+    for own, caption in _with_groups(view):
+        if not own.has("quantile_effect_by_level"):
             continue
-        groups = _groups(own)
+        notes = ["Each subgroup has its own fit, with the cut points of all participants."]
+        notes.append(footnotes.adjustment(own))
         for modifier, levels in own.subgroups().groupby("modifier", sort=False):
-            columns: dict[Any, str | list[str]] = {}
+            effects = _effects(own, functools.partial(_in_levels, own, levels.index))
+            columns = {}
             for level, name in levels["name"].items():
-                counted, counts = _counts(own, groups, str(level))
-                columns |= {(name, counted): counts, (name, footnotes.effect_heading(own)): name}
-            frames = functools.partial(_in_levels, own, modifier=str(modifier))
-            caption = f"{shown.caption}, by {own.label(str(modifier))}"
-            notes = ["Each subgroup has its own fit, with the cut points of all participants."]
-            notes.append(footnotes.adjustment(own))
-            yield _quantile_table(own, frames, columns, caption, notes, apart=True)
+                counts = _counts(own, str(level))
+                columns[name, counts.name] = counts
+                columns[name, footnotes.effect_heading(own)] = effects[level]
+            what = f"{caption}, by {own.label(str(modifier))}"
+            yield _quantile_table(own, columns, what, notes, apart=True)
 
 
 def _knots(view: View) -> str:
@@ -229,24 +199,22 @@ def _on_the_contrast(view: View) -> str:
 
 
 def _as_lines(view: View) -> Table | None:
-    (variable, per), exposures = per_unit(view), view.result.indexes["exposure"]
-    by_model, span = _by_exposure(view, _models(view, variable)), footnotes.effect_heading(view)
-    columns: dict[Any, Any] = {"Exposure": exposures.map(view.heading)}
-    columns |= {(span, model): exposures.map(own) for model, own in by_model.items()}
-    tests = {"p": view.frame(variable).set_index("exposure")["p_value"]}
-    for name, heading in ("overall_p", "Overall p"), ("nonlinearity_p", "Non-linear p"):
-        if view.has(name):
-            tests["Spline", heading] = view.frame(name).set_index("exposure")["value"]  # type: ignore[index]
-    columns |= {name: exposures.map(own).map(p_value) for name, own in tests.items()}
-    notes = [*footnotes.under_effects(view), "Each exposure has its own model."]
-    notes += [_on_the_contrast(view), *_adjustments(view, list(by_model))]
-    notes.append("p values are those of the last model." if len(by_model) > 1 else "")
-    return table(
-        pd.DataFrame(columns),
-        f"Each exposure as a continuous term, {per.lower()}: the {view.effect_name}.",
-        footnotes=notes,
-        supplementary=view.has("quantile_effect"),
+    (variable, per), span = _per_unit(view), footnotes.effect_heading(view)
+    by_model = spread(_cells(view, _models(view, variable)), ["exposure"], "column")
+    exposures = view.result.indexes["exposure"]
+    columns: dict[Any, Any] = {"Exposure": exposures.to_series().map(view.heading)}
+    columns |= {(span, model): by_model[model] for model in by_model}
+    columns["p"] = view.frame(variable).set_index("exposure")["p_value"].map(p_value)
+    columns["Spline", "Overall p"] = _tests(view, "overall_p").map(p_value)
+    columns["Spline", "Non-linear p"] = _tests(view, "nonlinearity_p").map(p_value)
+    notes = ["Each exposure has its own model.", _on_the_contrast(view)]
+    notes += _adjustments(view, list(by_model.columns))
+    notes.append("p values are those of the last model." if by_model.shape[1] > 1 else "")
+    frame, what = (
+        pd.DataFrame(columns, exposures),
+        f"Each exposure as a continuous term, {per.lower()}",
     )
+    return estimates.table(view, frame, what, notes, supplementary=view.has("quantile_effect"))
 
 
 def _tests(view: View, variable: str) -> pd.Series:
@@ -259,7 +227,7 @@ def _on_trends(view: View) -> str:
     if (trends := _tests(view, "trend_p")).empty:
         return "No exposure's groups could be tested for a trend."
     highest = view.frame("quantile_effect").groupby("exposure", sort=False).tail(1)
-    top = dict(zip(highest["exposure"], effects(view, highest), strict=True))
+    top = dict(zip(highest["exposure"], wording.effects(view, highest), strict=True))
     found = [
         f"{top[name].estimate} (95% CI {top[name].interval}; p for trend {p_equals(p)}) for "
         f"{view.label(name)}"

@@ -9,9 +9,9 @@ import xarray as xr
 from mixhub.contract.model_record import target_quantile
 from mixhub.estimands.support import OUTLYING
 from mixhub.outcomes import outcome_kind
-from mixhub.reporting.marks import own_estimates
-from mixhub.results.view import NothingToShow, View
-from mixhub.results.wording import Effect, amounts, effects, labels_listed, listed
+from mixhub.reporting.estimates import own_estimates
+from mixhub.results.view import View
+from mixhub.results.wording import Effect, amounts, counted, effects, labels_listed, listed
 
 _ASSUMPTIONS = {
     "linear": "assuming that each exposure's effect is a straight line",
@@ -40,12 +40,9 @@ def mixture_finding(views: Sequence[View]) -> list[str]:
     frames = {view: frame for view in views if len(frame := _mixture(view))}
     if not frames:
         answered = (views[0].by_method("own_estimates") != "").any()
-        return (
-            []
-            if answered or views[0].has("window_effect")
-            else ["No method gave a mixture effect."]
-        )
-    claims, remarks = [], []
+        answered = answered or views[0].has("window_effect")
+        return [] if answered else ["No method gave a mixture effect."]
+    claims, comments = [], []
     for view, frame in frames.items():
         leads = _leads(frame)
         each = ", and ".join(_claim(view, frame, lead) for lead in leads)
@@ -53,11 +50,11 @@ def mixture_finding(views: Sequence[View]) -> list[str]:
         agreement = _agreement(view, frame[~frame["quantile"]])
         if said := " ".join(filter(None, [splined(view), *agreement, _reversal(view, leads[0])])):
             when = f"At {view.moment(view.result['time'].item())}. " if len(views) > 1 else ""
-            remarks.append(when + said)
+            comments.append(when + said)
     view, frame = next(iter(frames.items()))
     about, attributes = view.about, view.result.attrs
     case = outcome_kind(about["kind"]).case
-    cases = f" ({about['cases']:,} {case}s)" if case else ""
+    cases = f" ({counted(about['cases'], case)})" if case else ""
     unit = "participants"
     if about.get("people", about["rows"]) < about["rows"]:
         unit, cases = "observations", f" of {about['people']:,} people{cases}"
@@ -68,7 +65,7 @@ def mixture_finding(views: Sequence[View]) -> list[str]:
     )
     if "assumes" in view.result and not (frame["assumes"] == "any_shape").any():
         headline += f" {_NO_SHAPE_FREE}"
-    return [headline, *remarks]
+    return [headline, *comments]
 
 
 def _moved(view: View) -> str:
@@ -119,7 +116,6 @@ def leads_among(view: View, methods: Sequence[str]) -> list[str]:
 
 
 def plainest(view: View, methods: Sequence[str]) -> str:
-    """The first of ``leads_among``."""
     return leads_among(view, methods)[0]
 
 
@@ -240,38 +236,43 @@ def _reversal(view: View, lead: str) -> str | None:
     )
 
 
-def selection_findings(view: View) -> list[str]:
+def picks(view: View) -> dict[str, list[str]]:
+    """By each method that selects, the exposures that it does."""
+    selected = view.result["selected"].to_series().dropna()
+    return {
+        method: [name for name, share in selected[method].items() if share >= 0.5]
+        for method in view.methods_with("selected")
+    }
+
+
+def selection_findings(view: View) -> Iterator[str]:
     """The picks of the methods that control their errors. The others pick from noise too."""
-    selected = view.result["selected"].transpose("model", "exposure").to_pandas()
-    selected = pd.DataFrame(selected).dropna(how="all") >= 0.5
     rates, shares = view.by_method("target_fdr"), view.by_method("expected_false_share")
-    found = []
-    for method in selected.index[rates[selected.index].notna()]:
+    for method, names in picks(view).items():
+        if np.isnan(rates[method]):
+            continue
         who = f"{view.name(method)}, at a false discovery rate of {100 * rates[method]:g}%"
-        if not selected.loc[method].any():
+        if not names:
             alone = " on its own" if signal_findings(view) else ""
-            found.append(f"No exposure is selected{alone} by {who}.")
+            yield f"No exposure is selected{alone} by {who}."
             continue
         if view.about["imputations"] > 1:
             who += " and in at least half of the imputations"
-        found.append(
-            f"Selected by {who}: {labels_listed(view, selected.columns[selected.loc[method]])}."
-        )
+        said = f"Selected by {who}: {labels_listed(view, names)}."
         if not np.isnan(shares[method]):
-            found[-1] += f" The expected false share of this list is {shares[method]:.2f}."
+            said += f" The expected false share of this list is {shares[method]:.2f}."
+        yield said
     if others := uncontrolled(view):
-        found.append(
+        yield (
             f"The picks of {listed(others)} have no control of false discoveries, and are listed "
             'only under "Which exposures".'
         )
-    return found
 
 
 def uncontrolled(view: View) -> list[str]:
     """The methods that select without holding any rate of false discoveries."""
-    selects = view.result["selected"].notnull().any("exposure").to_series()
     holds_none = view.by_method("target_fdr").isna() & view.by_method("window_fdr").isna()
-    return list(selects.index[selects & holds_none])
+    return [method for method in view.methods_with("selected") if holds_none[method]]
 
 
 def signal_sets(view: View) -> pd.DataFrame:
@@ -285,11 +286,9 @@ def signal_sets(view: View) -> pd.DataFrame:
 
 def signal_findings(view: View) -> list[str]:
     """The signals that a method places among correlated exposures, and not in any one."""
-    try:
-        sets = signal_sets(view)
-    except NothingToShow:
+    if not view.has("signal_set"):
         return []
-    found = []
+    sets, found = signal_sets(view), []
     for method, own in sets[sets["members"].map(len) > 1].groupby("method", sort=False):
         parts = "; and in ".join(
             f"at least one of {', '.join(members)} (probability {_probability(probability)})"
@@ -303,43 +302,10 @@ def _probability(value: float) -> str:
     return "above 0.99" if value > 0.99 else f"{value:.2f}"
 
 
-def supported_pairs(views: Sequence[View]) -> pd.DataFrame | None:
-    """``[method, pair]``: whether it is ``selected``, and whether its interval ``excludes`` no
-    interaction at any of the views' times. None if no method does either kind of test."""
-    tests = {}
-    if views[0].has("pair_selected"):
-        tests["selected"] = views[0].frame("pair_selected").set_index(["method", "pair"])["value"]
-    frames = [view.frame("interaction") for view in views if view.has("interaction")]
-    if frames and len(bounded := pd.concat(frames).dropna(subset="lower")):
-        apart = (bounded["lower"] > views[0].null) | (bounded["upper"] < views[0].null)
-        tests["excludes"] = bounded.assign(apart=apart).groupby(["method", "pair"])["apart"].any()
-    if not tests:
-        return None
-    return pd.DataFrame(tests).reindex(columns=["selected", "excludes"]).astype(float) >= 0.5
-
-
-def pair_finding(view: View, pairs: pd.DataFrame | None) -> str:
-    """What ``supported_pairs`` come to."""
-    if pairs is None:
-        return "No method here selects pairs or gives them intervals, so none is tested."
-    if not pairs.any(axis=None):
-        return (
-            "No method selects any pair, and no pair's interval excludes zero: there is no "
-            "finding of an interaction."
-        )
-
-    def by_method(test: str) -> str:
-        held = pairs[pairs[test]].reset_index().groupby("method", sort=False)["pair"]
-        return "; ".join(f"{listed(own.map(view.label), 5)} by {method}" for method, own in held)
-
-    selected, excluding = by_method("selected"), by_method("excludes")
-    chosen = f"Selected: {selected}." if selected else "No method selects any pair."
-    if not excluding:
-        return chosen
-    return (
-        f"{chosen} Intervals that exclude zero: {excluding}. They are not adjusted for the number "
-        "of pairs, so about 1 in 20 would by chance."
-    )
+def remarks(result: xr.Dataset, variable: str = "notes") -> list[str]:
+    """Each line of the methods' notes or cautions, after its method's label."""
+    texts = result[variable].to_series()
+    return [f"{label}: {line}" for label, text in texts.items() for line in text.splitlines()]
 
 
 def cautions(view: View) -> list[str]:
@@ -359,11 +325,7 @@ def cautions(view: View) -> list[str]:
             "survival is what it would be without competing events, not the risk that people face. "
             "For that risk, name the other events in competing=."
         )
-    found += [
-        f"{label}: {caution}"
-        for label, own in result["cautions"].to_series().items()
-        for caution in own.splitlines()
-    ]
+    found += remarks(result, "cautions")
     methods = result[["status", "reason", "converged", "target"]].to_dataframe()
     for label, own in methods.iterrows():
         if own["status"] != "ok":

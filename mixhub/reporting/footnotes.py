@@ -1,6 +1,7 @@
 """What the tables of effects say in their headings and below their last row."""
 
 import json
+from collections.abc import Iterable
 
 from mixhub.estimands.intervals import POSTERIOR
 from mixhub.results.view import View
@@ -73,6 +74,6 @@ def from_splines(view: View, variable: str) -> str:
     )
 
 
-def withheld(counts: list[str]) -> str:
+def withheld(counts: Iterable[str]) -> str:
     few = any("*" in count for count in counts)
     return "* Withheld, so that no count describes only a few people." if few else ""

@@ -1,90 +1,55 @@
 """What methods and plugins mark for the report, shown without knowing what it is."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mixhub.contract.records import Scale
+from mixhub import plot
 from mixhub.estimands.intervals import STATS
+from mixhub.reporting import dose_response, parts
+from mixhub.reporting.estimates import heading_of
 from mixhub.results.marked import Marked, marked
 from mixhub.results.view import View, given
-from mixhub.results.wording import PLAIN, Effect, capital, effects, p_value
+from mixhub.results.wording import capital, effects, p_value
+
+_ONE_UNIT = "weight", "importance_by_level"  # Marked tables whose numbers all share a unit.
 
 
-class OwnEstimate(NamedTuple):
-    method: str
-    name: str
-    description: str
-    scale: str
-    effect: Effect
-    customary: bool = False
-    p_value: float = np.nan
-
-
-def own_estimates(result: xr.Dataset) -> list[OwnEstimate]:
-    """The estimates that methods make in their own way, including any in place of the mixture's."""
-    found, whole = [], View.of(result)
-    for name, method, caption, values, *_ in marked(result, "estimate"):
-        about = values.attrs
-        scale = Scale(about["scale"], about["null"], bool(about["is_ratio"]), about["scale_label"])
-        rows = pd.DataFrame(np.atleast_2d(values.reindex(stat=STATS)), columns=STATS)
-        described = [caption]
-        if len(rows) > 1:
-            described = [
-                f"{caption.rstrip('.')}, for {whole.label(term)}" for term in values.indexes["term"]
-            ]
-        found += [
-            OwnEstimate(method, name, description, scale.label, effect, "customary" in about, p)
-            for description, effect, p in zip(
-                described, effects(View(xr.Dataset(), scale), rows), rows["p_value"], strict=True
+def by_variable(result: xr.Dataset, view: View) -> dict[str, list[Any]]:
+    """By variable, each method's table or figure of it."""
+    on_scale = {(each.name, each.method): each for each in marked(view.result, "table")}
+    found: dict[str, list[Any]] = defaultdict(list)
+    for shown in marked(result, "table", "heatmap", "curve", "intervals"):
+        caption = f"{view.title(shown.method)}: {shown.caption}"
+        by_analysis = "analysis" in shown.values.dims
+        if shown.name in dose_response.VARIABLES or (shown.along is not None and by_analysis):
+            continue
+        part: parts.Part
+        if shown.holds_effects and (narrowed := on_scale.get((shown.name, shown.method))):
+            caption = f"{caption}: the {view.effect_name}, with 95% intervals."
+            part = parts.table(_effect_table(narrowed, view), caption)
+        elif shown.values.attrs["shown_as"] == "table" or shown.values.dtype.kind != "f":
+            frame = _as_table(shown, view)
+            frame = parts.same_digits(frame) if shown.name in _ONE_UNIT else frame
+            # A table's title is one sentence, and its explanation goes below it.
+            title, *notes = re.split(
+                r"(?<=[a-z]{2}\.)(?<! al\.| vs\.) (?=[A-Z])", caption, maxsplit=1
             )
-        ]
-    for method, names in whole.by_method("own_estimates").dropna().items():
-        if "mixture" in names.splitlines():
-            found += _in_place_of_the_mixture(result, str(method))
+            part = parts.table(frame, title, footnotes=notes)
+        else:
+            options = {"variable": shown.name, "methods": [shown.method]}
+            part = parts.Picture(plot.marked, result, options, caption)
+        found[shown.name].append(part)
     return found
 
 
-def _in_place_of_the_mixture(result: xr.Dataset, method: str) -> Iterator[OwnEstimate]:
-    for scale in result.indexes["scale"]:
-        view = View.of(result, scale=scale, methods=[method])
-        if view.has("mixture"):
-            (effect,) = effects(view, view.frame("mixture"))
-            yield OwnEstimate(method, "mixture", "the mixture's effect", view.effect_name, effect)
-
-
-def estimand_tables(
-    result: xr.Dataset, view: View, names: Iterable[Hashable]
-) -> Iterator[tuple[pd.DataFrame, str]]:
-    """A table and its caption for each of these that is marked as an estimand, with a column for
-    each method."""
-    for name in names:
-        if name not in result or (values := view.result[name]).attrs.get("shown_as") != "effect":
-            continue
-        if not view.has(str(name)):
-            continue
-        frame, caption = view.frame(str(name)), values.attrs["caption"].rstrip(".")
-        if "stat" in values.dims:
-            is_effect = "scale" in result[name].dims
-            on_scale = view if is_effect else PLAIN
-            frame["value"] = [
-                str(effect) for effect in effects(on_scale, frame, same_units=is_effect)
-            ]
-            caption += f": the {view.effect_name}," if is_effect else ","
-            caption += " with 95% intervals"
-        frame["method"] = frame["method"].map(view.name)
-        if rows := [dim for dim in values.dims if dim not in ("model", "stat")]:
-            frame[rows] = frame[rows].map(lambda x: view.heading(x) if isinstance(x, str) else x)
-            wide = frame.set_index([*rows, "method"])["value"].unstack(sort=False)
-            yield wide.reset_index(allow_duplicates=True), f"{caption}."
-        else:
-            yield frame[["method", "value"]].rename(columns={"value": "estimate"}), f"{caption}."
-
-
-def effect_table(shown: Marked, view: View) -> pd.DataFrame:
+def _effect_table(shown: Marked, view: View) -> pd.DataFrame:
     """A table that ``marked(view.result)`` gave: a row for each label, and a column of effects
     after the variables that describe each row. Analyses stand side by side."""
     values, across = shown.values, "analysis"
@@ -122,17 +87,17 @@ def effect_table(shown: Marked, view: View) -> pd.DataFrame:
             array = array.isel({across: 0}, drop=True)
         (by_row if describes_rows else others).extend(headed(array, str(array.name)))
     labels = index.to_frame(index=False).rename(columns=lambda dim: capital(dim.replace("_", " ")))
-    labels = labels.map(lambda label: view.heading(label) if isinstance(label, str) else label)
+    labels = labels.map(partial(heading_of, view))
     every = [*(column for _, column in labels.items()), *by_row, *own, *others]
     frame = pd.concat(every, axis=1, ignore_index=True)
     frame.columns = pd.Index([column.name for column in every], tupleize_cols=False)
     return frame[np.any([column.notna() & (column != "") for column in own], axis=0)]
 
 
-def as_table(shown: Marked, view: View) -> pd.DataFrame:
+def _as_table(shown: Marked, view: View) -> pd.DataFrame:
     """A marked array with its last dimension across the page, if it has several."""
 
-    def worded(name: Hashable) -> str:
+    def headed(name: Hashable) -> str:
         return "Statistic" if str(name).endswith("stat") else capital(str(name).replace("_", " "))
 
     values = view.labelled(shown.values)
@@ -143,16 +108,16 @@ def as_table(shown: Marked, view: View) -> pd.DataFrame:
         if str(dim).endswith("stat") and values[dim].dtype.kind in "OU":
             values[dim] = [label.replace("_", " ") for label in values.indexes[dim]]
     if not values.ndim:
-        return pd.DataFrame({worded(shown.name): [values.item()]})
+        return pd.DataFrame({headed(shown.name): [values.item()]})
     *rows, across = values.dims
     if not rows:
-        columns = [(worded(across), values[across]), (worded(shown.name), values)]
-        columns += [(capital(x.attrs.get("heading", worded(x.name))), x) for x in shown.beside]
+        columns = [(headed(across), values[across]), (headed(shown.name), values)]
+        columns += [(capital(x.attrs.get("heading", headed(x.name))), x) for x in shown.beside]
         frame = pd.DataFrame({k: column.to_numpy() for k, (_, column) in enumerate(columns)})
         frame.columns = pd.Index([heading for heading, _ in columns])
     else:
         labels = [values[dim].to_numpy() for dim in rows]
-        index = pd.MultiIndex.from_product(labels, names=list(map(worded, rows)))
+        index = pd.MultiIndex.from_product(labels, names=list(map(headed, rows)))
         wide = pd.DataFrame(values.values.reshape(len(index), -1), index, values[across].values)
         frame = wide[np.ravel(given(values).any([across]))].reset_index(allow_duplicates=True)
     if "p value" in frame:

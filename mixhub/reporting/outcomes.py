@@ -74,14 +74,13 @@ def _together(
             frame["method"] = frame["method"].map(view.title)
             frame["of"] = f"{view.heading(name)}: {footnotes.measure(view)}"
             frame["named"] = _named(view, name, across)
-            frame["stub"] = frame["exposure"].map(view.heading) if keys[1:] else frame["method"]
+            if "exposure" in keys:
+                frame["exposure"] = frame["exposure"].map(view.heading)
             pieces.append(frame)
     if not pieces:
         return
     frame = pd.concat(pieces, ignore_index=True)
-    columns = {"Exposure" if keys[1:] else "Method": frame["stub"]}
-    if keys[1:]:
-        columns["Method"] = frame["method"]
+    columns = {"": frame["of"]} | {key.capitalize(): frame[key] for key in reversed(keys)}
     columns["Estimate (95% CI)"] = frame["cell"]
     columns |= {name: frame[f"{name}_value"].map(p_value) for name in ("p", "q")}
     family = f"{across} and exposures" if keys[1:] else across
@@ -96,7 +95,7 @@ def _together(
         pd.DataFrame(columns),
         f"{_CAPTIONS[variable]}, for all {across}.",
         footnotes=notes,
-        groups=frame["of"],
+        grouped=True,
         supplementary=variable == "single" and "mixture_q" in result,
     )
     if variable == "mixture" and frame["q_value"].notna().any():

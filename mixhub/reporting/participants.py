@@ -8,7 +8,7 @@ import pandas as pd
 from mixhub import plot
 from mixhub.outcomes import outcome_kind
 from mixhub.reporting import footnotes
-from mixhub.reporting.parts import Cited, Part, Table, picture, table
+from mixhub.reporting.parts import Cited, Part, Picture, Table, table
 from mixhub.reporting.tidy import flat_table
 from mixhub.results.view import View
 from mixhub.results.wording import alike, counted, fixed, listed, number, p_value, ranges
@@ -39,13 +39,12 @@ def described(view: View) -> Iterator[Part]:
     by_group = _stored(view, "table_one_by")
     groupings = [own for _, own in by_group.groupby("by", sort=False)] if len(by_group) else [None]
     characteristics = [_table_one(view, own) for own in groupings]
-    flow = picture(plot.flow, result, supplementary=not _stored(view, "flow")["dropped"].any())
+    flow = Picture(plot.flow, result, supplementary=not _stored(view, "flow")["dropped"].any())
     exposures = _exposures(view)
-    correlations = picture(plot.correlations, result, supplementary=True)
+    correlations = Picture(plot.correlations, result, supplementary=True)
     yield Cited(f"{_analysed(view)} {_follow_up(view)}".strip(), [flow, *characteristics])
     yield from (flow, *characteristics)
-    if said := _about_exposures(view):
-        yield Cited(said, [exposures, correlations])
+    yield Cited(_about_exposures(view), [exposures, correlations])
     yield from (exposures, correlations, _detection(view), _exclusions(view), _weights(view))
 
 
@@ -152,18 +151,16 @@ def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
         caption = f"Characteristics of the participants, by {of}{view.label(by)}."
         tests = rows.groupby("variable")[["p_value", "test"]].first()
     indexed = {name: own.set_index(["variable", "level"]) for name, own in columns.items()}
-    lines, groups_of_lines = [], []
+    lines = []
     for variable, own in overall.groupby("variable", sort=False):
         first, name = own.iloc[0], view.heading(str(variable))
         about: dict[Any, str] = {"Missing": fixed(first["missing"]) if first["missing"] else ""}
         if tests is not None:
             about["p"] = p_value(tests["p_value"][variable])
+        group = {"": f"{name}, n (%)" if len(own) > 1 else ""}
         if len(own) > 1:
-            lines.append({"Characteristic": ""} | dict.fromkeys(columns, "") | about)
-            groups_of_lines += [f"{name}, n (%)"] * (len(own) + 1)
+            lines.append(group | {"Characteristic": ""} | dict.fromkeys(columns, "") | about)
             about = {}
-        else:
-            groups_of_lines.append("")
         kind = _summary_for(view, first)
         for level in own["level"]:
             found = {
@@ -171,7 +168,7 @@ def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
                 for column, frame in indexed.items()
             }
             stub = level if len(own) > 1 else f"{name}, {kind}"
-            lines.append({"Characteristic": stub} | found | about)
+            lines.append(group | {"Characteristic": stub} | found | about)
     frame = pd.DataFrame(lines)
     notes = ["SD, standard deviation; IQR, interquartile range."]
     if _has_repeats(view):
@@ -188,7 +185,7 @@ def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
         notes.append(_tests_used(tests["test"]))
     if (frame == _WITHHELD).any(axis=None):
         notes.append(f"{_WITHHELD} Withheld, so that no cell describes only a few people.")
-    return table(frame, caption, footnotes=notes, groups=groups_of_lines)
+    return table(frame, caption, footnotes=notes, grouped=True)
 
 
 def _summary_for(view: View, overall: pd.Series) -> str:
@@ -283,12 +280,12 @@ def _detection(view: View) -> Table | None:
 
 def _exclusions(view: View) -> Table | None:
     stored = _stored(view, "exclusions")
-    lines, groups = [], []
+    lines = []
     for _, row in stored.iterrows():
         several = (stored["variable"] == row["variable"]).sum() > 1
         name = f"{view.heading(row['variable'])}, {'%' if row['level'] else 'mean'}"
-        groups.append(name if several else "")
-        line: dict[Any, str] = {"Characteristic": row["level"] if several else name}
+        group, stub = (name, row["level"]) if several else ("", name)
+        line: dict[Any, str] = {"": group, "Characteristic": stub}
         for side in "included", "excluded":
             line[side.capitalize(), "n"] = fixed(row[f"n_{side}"])
             (value,) = alike([row[side]], 10 if row["level"] else row["included"])
@@ -299,9 +296,9 @@ def _exclusions(view: View) -> Table | None:
         "Included and excluded participants.",
         footnotes=[
             "Values are unweighted. n counts those in whom the characteristic is known.",
-            footnotes.withheld([cell for line in lines for cell in list(line.values())[1:]]),
+            footnotes.withheld([cell for line in lines for cell in list(line.values())[2:]]),
         ],
-        groups=groups,
+        grouped=True,
         supplementary=True,
     )
 

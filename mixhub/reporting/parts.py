@@ -56,8 +56,10 @@ class Table:
 
 @attrs.frozen(eq=False)
 class Picture:
-    """A figure that is yet to be drawn. Its caption is its own title, unless one is given, and
-    then the ``note``."""
+    """``plot(result, **options)``, which a report leaves out if the result has nothing for it.
+
+    Its caption is its own title, unless one is given, and then the ``note``.
+    """
 
     plot: Callable[..., Any]
     result: xr.Dataset
@@ -72,6 +74,9 @@ class Points:
     items: Sequence[str]
     warning: bool = False
 
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
 
 @attrs.frozen
 class Cited:
@@ -80,8 +85,15 @@ class Cited:
     text: str
     sources: Sequence[Table | Picture | None]
 
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
 
 Part = str | Cited | Table | Picture | Points | None
+
+
+def _without_blanks(parts: Iterable[Any]) -> list[Any]:
+    return [part for part in parts if part]
 
 
 @attrs.frozen
@@ -92,28 +104,31 @@ class Section:
     """
 
     title: str
-    parts: Sequence[Any]
+    parts: list[Any] = attrs.field(converter=_without_blanks)
     place: Literal["opening", "methods", "results", "references", "supplement"] = "results"
     outcome: str = ""
 
-    @property
-    def shown(self) -> list[Any]:
-        return [p for p in self.parts if (p.items if isinstance(p, Points) else p)]
+
+def introduced(text: str, *shown: Table | Picture | None) -> list[Part]:
+    """These tables and figures, after a paragraph that points to them."""
+    return [Cited(text, shown), *shown]
 
 
-def spread(frame: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFrame:
+def spread(frame: pd.DataFrame, rows: list[str], across: str, values: str = "cell") -> pd.DataFrame:
     """A wide table that keeps the order of the long one."""
-    wide = frame.pivot(index=rows, columns=columns, values=values)
-    return wide.reindex(index=frame[rows].unique(), columns=frame[columns].unique())
+    wide = frame.pivot(index=rows, columns=across, values=values)
+    return wide.reindex(
+        index=frame.set_index(rows).index.unique(), columns=pd.Index(frame[across]).unique()
+    )
 
 
-def same_digits(frame: pd.DataFrame) -> pd.DataFrame:
-    """With all its numbers, which share a unit, printed to the decimals of the largest."""
-    numbers = [k for k, dtype in enumerate(frame.dtypes) if dtype.kind == "f"]
-    largest = max((frame.iloc[:, k].abs().max() for k in numbers), default=1.0)
-    printed = frame.astype(object)
-    for k in numbers:
-        printed.iloc[:, k] = pd.Series(alike(frame.iloc[:, k], largest), frame.index, object)
+def same_digits(frame: pd.DataFrame, by_column: bool = False) -> pd.DataFrame:
+    """With its numbers, which share a unit, printed to the decimals of the largest."""
+    largest, printed = frame.select_dtypes(float).abs().max().max(), frame.astype(object)
+    for k, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind == "f":
+            typical = column.abs().max() if by_column else largest
+            printed.iloc[:, k] = pd.Series(alike(column, typical), frame.index, object)
     return printed
 
 
@@ -122,18 +137,23 @@ def table(
     caption: str,
     *,
     footnotes: Iterable[str] = (),
-    groups: Iterable[str] | None = None,
+    grouped: bool = False,
     supplementary: bool = False,
 ) -> Table | None:
     """``frame`` without its index or its empty columns; None if that leaves nothing.
 
-    A column named ``(span, heading)`` stands under a spanning heading. ``groups`` names each row's
-    group, which gets a row of its own. A row whose first cell is empty fills that row.
+    A column named ``(span, heading)`` stands under a spanning heading. If the rows are ``grouped``,
+    the first column names each one's group, which gets a row of its own, or else is blank. A row
+    whose next cell is empty fills that row.
     """
+    if frame.empty:
+        return None
+    groups = frame.iloc[:, 0] if grouped else [""] * len(frame)
+    frame = frame.iloc[:, 1:] if grouped else frame
     filled = (frame.notna() & frame.ne("")).any().to_numpy(copy=True)
     if not filled.any():
         return None
-    filled[0] |= groups is not None
+    filled[0] |= grouped
     frame = frame.loc[:, filled]
     columns = [list(map(number, column.tolist())) for _, column in frame[:_MOST_ROWS].items()]
     names = [name if isinstance(name, tuple) else ("", name) for name in frame.columns]
@@ -144,7 +164,7 @@ def table(
         caption=caption,
         headings=[str(heading) for _, heading in names],
         spans=[str(span) for span, _ in names],
-        rows=_grouped(zip(*columns, strict=True), [""] * len(frame) if groups is None else groups),
+        rows=_grouped(zip(*columns, strict=True), groups),
         footnotes=notes,
         supplementary=supplementary,
     )
@@ -161,16 +181,3 @@ def _grouped(rows: Iterable[Sequence[str]], groups: Iterable[str]) -> list[Row]:
             found.append(Row([first, *others], indented=bool(group)))
         current = group
     return found
-
-
-def picture(
-    plot: Callable[..., Any],
-    result: xr.Dataset,
-    *,
-    caption: str = "",
-    supplementary: bool = False,
-    note: str = "",
-    **options: Any,
-) -> Picture:
-    """``plot(result, **options)``, which a report leaves out if the result has nothing for it."""
-    return Picture(plot, result, options, caption, supplementary, note)

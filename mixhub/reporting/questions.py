@@ -1,16 +1,17 @@
 """Policies and mediation, in words and tables."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+import attrs
 import pandas as pd
 import xarray as xr
 
 from mixhub.estimands.support import MANY_OUTSIDE, outside_caution
-from mixhub.reporting import findings, marks, parts
-from mixhub.reporting.parts import Part, Section
+from mixhub.reporting import findings, parts
+from mixhub.reporting.estimates import estimand_tables, worded
+from mixhub.reporting.parts import Part
 from mixhub.results.view import View
-from mixhub.results.wording import PLAIN, Effect, effects, listed
+from mixhub.results.wording import PLAIN, listed
 
 POLICIES = "policy_effect", "cases_prevented", "policy_effect_by_level"
 MEDIATION = (
@@ -36,18 +37,6 @@ _FOR_MEDIATION = (
 )
 
 
-def _stated(effect: Effect) -> str:
-    return (
-        f"{effect.estimate} ({f'95% CI {effect.interval}' if effect.interval else 'no interval'})"
-    )
-
-
-def _frame(view: View, variable: str, *, plain: bool = False) -> pd.DataFrame:
-    frame = view.frame(variable)
-    shown = effects(PLAIN if plain else view, frame, same_units=not plain)
-    return frame.assign(stated=[*map(_stated, shown)])
-
-
 def _on_scale(result: xr.Dataset, views: Sequence[View], variable: str) -> list[View]:
     """The views that have it. A population's odds and hazards mean little, so it shows risks."""
     for scale in _INSTEAD.get(views[0].scale.name, ()):
@@ -59,7 +48,7 @@ def _on_scale(result: xr.Dataset, views: Sequence[View], variable: str) -> list[
 def policy_findings(result: xr.Dataset, views: Sequence[View]) -> Iterator[str]:
     """Each policy's effect, by the methods that lead the findings."""
     for view in _on_scale(result, views, "policy_effect"):
-        found = _frame(view, "policy_effect")
+        found = worded(view, view.frame("policy_effect"))
         for policy, own in found.groupby("policy", sort=False):
             stated = own.set_index("method")["stated"]
             leads = findings.leads_among(view, list(stated.index))
@@ -89,7 +78,7 @@ def _named(view: View, method: str) -> str:
 def _prevented(view: View, policy: str, method: str) -> str:
     if not view.has("cases_prevented"):
         return ""
-    frame = _frame(view, "cases_prevented", plain=True).set_index(["policy", "method"])["stated"]
+    frame = worded(PLAIN, view.frame("cases_prevented")).set_index(["policy", "method"])["stated"]
     if (policy, method) not in frame.index:
         return ""
     caption = view.result["cases_prevented"].attrs["caption"]
@@ -106,8 +95,8 @@ def mediation_findings(result: xr.Dataset, views: Sequence[View]) -> Iterator[st
         return
     ways = {"direct": "directly", "indirect": f"through {mediator}", "total": "in total"}
     for view in shown:
-        frame = _frame(view, "mediation")
-        lead = findings.leads_among(view, list(frame["method"].unique()))[0]
+        frame = worded(view, view.frame("mediation"))
+        lead = findings.plainest(view, view.methods_with("mediation"))
         stated = frame[frame["method"] == lead].set_index("path")["stated"]
         paths = listed(f"{effect} {ways[str(path)]}" for path, effect in stated.items())
         yield (
@@ -139,30 +128,31 @@ def cautions(view: View) -> list[str]:
     return found
 
 
-def sections(result: xr.Dataset, views: Sequence[View]) -> Iterator[Section]:
-    def tables(names: Sequence[str], variable: str, notes: list[str]) -> list[Part]:
-        return [
-            parts.table(frame, caption, footnotes=notes, supplementary=k > 1)
-            for view in _on_scale(result, views, variable)
-            for k, (frame, caption) in enumerate(marks.estimand_tables(result, view, names))
-        ]
-
-    view = views[0]
-    notes = _sources(view, "policy_interval")
+def of_policies(result: xr.Dataset, views: Sequence[View], found: list[str]) -> list[Part]:
+    notes = _sources(views[0], "policy_interval")
     if "policy_rule" in result:
         notes[:0] = (f"{k}: {rule}." for k, rule in result["policy_rule"].to_series().items())
-    said = " ".join(policy_findings(result, views))
-    yield Section("Policies", _introduced(said, tables(POLICIES, "policy_effect", notes), notes))
-    notes = _sources(view, "mediation_interval")
-    if len(additive := view.by_method("mediation_additive").loc[lambda x: x == 1]):
+    return _tabled(result, views, POLICIES, " ".join(found), notes)
+
+
+def of_mediation(result: xr.Dataset, views: Sequence[View], found: list[str]) -> list[Part]:
+    notes = _sources(views[0], "mediation_interval")
+    if len(additive := views[0].by_method("mediation_additive").loc[lambda x: x == 1]):
         notes.append(f"The exposures and mediator do not interact in {listed(additive.index)}.")
-    said = " ".join(x for x in mediation_findings(result, views) if x != _FOR_MEDIATION)
-    yield Section("Mediation", _introduced(said, tables(MEDIATION, "mediation", notes), notes))
+    said = " ".join(sentence for sentence in found if sentence != _FOR_MEDIATION)
+    return _tabled(result, views, MEDIATION, said, notes)
 
 
-def _introduced(said: str, tables: list[Any], notes: list[str]) -> list[Part]:
-    """Without tables, the ``notes`` say why there are none."""
-    return [parts.Cited(said, tables) if said else None, *tables] if tables else [*notes]
+def _tabled(
+    result: xr.Dataset, views: Sequence[View], names: Sequence[str], said: str, notes: list[str]
+) -> list[Part]:
+    """The first two tables at each time are the main ones. Without any, the ``notes`` say why."""
+    tables = [
+        attrs.evolve(table, supplementary=k > 1)
+        for view in _on_scale(result, views, names[0])
+        for k, table in enumerate(filter(None, estimand_tables(result, [view], names, notes)))
+    ]
+    return parts.introduced(said, *tables) if tables else [*notes]
 
 
 def _sources(view: View, variable: str) -> list[str]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mixhub import plot
-from mixhub.reporting import dose_response, findings, footnotes
-from mixhub.reporting.parts import Cited, Part, Table, picture, spread, table
+from mixhub.reporting import dose_response, estimates, findings, footnotes
+from mixhub.reporting.parts import Part, Picture, Table, introduced, spread, table
 from mixhub.results.view import View
 from mixhub.results.wording import (
     SIGNIFICANCE,
     capital,
-    cells,
     counted,
     effects,
     listed,
@@ -31,55 +31,59 @@ _HEADINGS |= dict.fromkeys(_ADJUSTMENTS, "Other adjustments")
 def subgroups(views: list[View]) -> Iterator[Part]:
     for view in views:
         if methods := view.methods_with("mixture_by_level"):
-            lead = findings.plainest(view, methods)
-            caption = f"All exposures together, in subgroups: the {view.effect_name}."
-            by_method = _by_level(view, "mixture", "method", caption, len(methods) == 1)
-            forest = (
-                picture(plot.by_level, view.result, methods=[lead]) if view is views[0] else None
+            lead, what = findings.plainest(view, methods), "All exposures together, in subgroups"
+            forest = Picture(plot.by_level, view.result, {"methods": [lead]})
+            yield from introduced(
+                _on_modification(view.of_method(lead)),
+                forest if view is views[0] else None,
+                _by_level(view, "mixture", "method", what, len(methods) == 1),
             )
-            yield Cited(_on_modification(view.of_method(lead)), [forest, by_method])
-            yield from (forest, by_method)
         if methods := view.methods_with("single_by_level"):
             own = _for_single_exposures(view, methods)
-            caption = f"Each exposure in subgroups, by {own.sole_name}: the {view.effect_name}."
-            each = _by_level(own, "single", "exposure", caption, view.has("mixture_by_level"))
-            by_group = list(dose_response.in_subgroups(view))
-            yield Cited(_on_each_exposure(own), [each, *by_group])
-            yield from (each, *by_group)
+            leading, which = _leading(own)
+            what = f"{capital(which)} in subgroups, by {own.sole_name}"
+            each = _by_level(leading, "single", "exposure", what, view.has("mixture_by_level"))
+            yield from introduced(_on_each_exposure(own), each, *dose_response.in_subgroups(view))
 
 
 def _for_single_exposures(view: View, methods: list[str]) -> View:
-    """Narrowed to the leading exposures, and to a method that takes them one at a time, if any."""
+    """Narrowed to a method that takes them one at a time, if any."""
     separate = [method for method in methods if method not in view.methods_with("mixture")]
-    own = view.of_method(separate[0] if separate else findings.plainest(view, methods))
-    return View(own.result.sel(exposure=own.leading_exposures(_MOST_COLUMNS)), own.scale)
+    return view.of_method(separate[0] if separate else findings.plainest(view, methods))
 
 
-def _by_level(view: View, effect: str, across: str, caption: str, apart: bool) -> Table | None:
+def _leading(view: View) -> tuple[View, str]:
+    """Narrowed to the exposures for which a table has room, and the words for those."""
+    if (count := view.result.sizes["exposure"]) <= _MOST_COLUMNS:
+        return view, "each exposure"
+    leading = view.result.sel(exposure=view.leading_exposures(_MOST_COLUMNS))
+    return View(leading, view.scale), f"the leading {_MOST_COLUMNS} of {count:,} exposures"
+
+
+def _by_level(view: View, effect: str, across: str, what: str, apart: bool) -> Table | None:
     frame, levels = view.frame(f"{effect}_by_level"), view.subgroups()
-    wide = spread(frame.assign(cell=cells(view, frame)), "level", across, "cell")
-    wide = wide.reindex(levels.index)
-    tests = view.modification_tests(effect).set_index(["modifier", across])["value"].to_dict()
-    heading = view.title if across == "method" else view.heading
-    counted, counts = sizes(view, levels["rows"], levels.get("cases"))
-    levels["count"] = counts
-    span, lines, groups = footnotes.effect_heading(view), list[dict[Any, Any]](), []
+    wide = spread(estimates.worded(view, frame), ["level"], across).reindex(levels.index)
+    tests = view.modification_tests(effect).set_index(["modifier", across])["value"]
+    counted, levels["count"] = sizes(view, levels["rows"], levels.get("cases"))
+    headings = dict(zip(wide, estimates.headings(view, wide), strict=True))
+    lines = list[dict[Any, Any]]()
     for modifier, own in levels.groupby("modifier", sort=False):
+        group = {"": view.heading(str(modifier))}
         for level, name, count in zip(own.index, own["name"], own["count"], strict=True):
-            found = {(span, heading(k)): wide.at[level, k] for k in wide.columns}
-            lines.append({"Subgroup": name, counted: count} | found)
-        tested = {(span, heading(k)): p_value(tests.get((modifier, k), float("nan"))) for k in wide}
-        lines.append({"Subgroup": "p for modification"} | tested)
-        groups += [view.heading(str(modifier))] * (len(own) + 1)
+            found = {heading: wide.at[level, k] for k, heading in headings.items()}
+            lines.append(group | {"Subgroup": name, counted: count} | found)
+        found = {x: p_value(tests.get((modifier, k), np.nan)) for k, x in headings.items()}
+        lines.append(group | {"Subgroup": "p for modification"} | found)
     notes = [
-        *footnotes.under_effects(view),
         f"Each subgroup has its own fit, and compares {view.result.attrs['profile_contrast']}. "
         "Percentiles are those of all participants.",
         footnotes.from_splines(view, f"{effect}_by_level"),
         footnotes.adjustment(view),
-        footnotes.withheld(counts),
+        footnotes.withheld(levels["count"]),
     ]
-    return table(pd.DataFrame(lines), caption, footnotes=notes, groups=groups, supplementary=apart)
+    return estimates.table(
+        view, pd.DataFrame(lines), what, notes, grouped=True, supplementary=apart
+    )
 
 
 def _on_modification(view: View) -> str:
@@ -116,53 +120,40 @@ def _on_each_exposure(view: View) -> str:
 def sensitivity(views: list[View]) -> Iterator[Part]:
     for view in views:
         if methods := view.methods_with("sensitivity_mixture"):
-            caption = f"Sensitivity analyses of all exposures together: the {view.effect_name}."
-            by_method = _by_analysis(view, "sensitivity_mixture", "method", caption, False)
             said = _on_sensitivity(view.of_method(findings.plainest(view, methods)))
-            yield from (Cited(said, [by_method]), by_method)
+            by_method = _by_analysis(view, "mixture", "method", "all exposures together", False)
+            yield from introduced(said, by_method)
         if methods := view.methods_with("sensitivity_single"):
-            own = _for_single_exposures(view, methods)
-            variable, per = dose_response.per_unit(own)
-            if not own.has(f"sensitivity_{variable}"):
-                variable = "single"
-            if variable != "linear_doubling":
-                per = view.result.attrs["profile_contrast"]
-            caption = (
-                f"Sensitivity analyses of each exposure, by {own.sole_name}, "
-                f"{per[:1].lower()}{per[1:]}: the {view.effect_name}."
-            )
-            apart = view.has("sensitivity_mixture")
-            each = _by_analysis(own, f"sensitivity_{variable}", "exposure", caption, apart)
-            yield from (Cited("Each exposure had its own sensitivity analyses.", [each]), each)
+            own, which = _leading(_for_single_exposures(view, methods))
+            lines = ("linear_doubling", "linear_effect")
+            effect = next((name for name in lines if own.has(f"sensitivity_{name}")), "single")
+            per = "per doubling" if effect == lines[0] else view.result.attrs["profile_contrast"]
+            what = f"{which}, by {own.sole_name}, {per}"
+            each = _by_analysis(own, effect, "exposure", what, view.has("sensitivity_mixture"))
+            yield from introduced("Each exposure had its own sensitivity analyses.", each)
 
 
-def _by_analysis(view: View, variable: str, across: str, caption: str, apart: bool) -> Table | None:
-    frame = view.frame(variable)
+def _by_analysis(view: View, effect: str, across: str, what: str, apart: bool) -> Table | None:
+    frame, analyses = view.frame(f"sensitivity_{effect}"), view.analyses()
     if across == "exposure":
-        frame = frame[frame["analysis"].map(view.analyses()["kind"]) != "exposures"]
-    wide = spread(frame.assign(cell=cells(view, frame)), "analysis", across, "cell")
-    heading, span = (
-        view.title if across == "method" else view.heading,
-        footnotes.effect_heading(view),
-    )
-    columns: dict[Any, Any] = {
-        "Analysis": [capital(words) for words in view.analyses()["words"][wide.index]],
-        "n": view.result["sensitivity_rows"].to_series()[wide.index].tolist(),
-    }
-    columns |= {(span, heading(name)): wide[name].tolist() for name in wide.columns}
-    groups = [_HEADINGS.get(kind, "Other choices") for kind in view.analyses()["kind"][wide.index]]
+        frame = frame[frame["analysis"].map(analyses["kind"]) != "exposures"]
+    wide = estimates.side_by_side(view, estimates.worded(view, frame), ["analysis"], across)
+    kinds = analyses["kind"][wide.index]
+    wide.insert(0, "", [_HEADINGS.get(kind, "Other choices") for kind in kinds])
+    wide.insert(1, "Analysis", analyses["words"].map(capital))
+    wide.insert(2, "n", view.result["sensitivity_rows"].to_series())
     notes = footnotes.under_effects(view, main=False)
     if across == "method":
         notes.append(f"Estimates compare {view.result.attrs['profile_contrast']}.")
-    if view.analyses()["kind"][wide.index].isin(["non_detects", "weights"]).any():
+    if kinds.isin(["non_detects", "weights"]).any():
         notes.append("An analysis that changes the non-detects or weights has its own percentiles.")
     notes.append(f"Main: adjusted for {footnotes.covariates(view) or 'nothing'}.")
     notes += [
         f"{capital(name)}: {footnotes.covariates(view, names) or 'no covariates'}."
         for name, names in footnotes.covariate_sets(view).items()
     ]
-    frame = pd.DataFrame(columns)
-    return table(frame, caption, footnotes=notes, groups=groups, supplementary=apart)
+    caption = f"Sensitivity analyses of {what}: the {view.effect_name}."
+    return table(wide, caption, footnotes=notes, grouped=True, supplementary=apart)
 
 
 def _on_sensitivity(view: View) -> str:

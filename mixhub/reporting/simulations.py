@@ -1,8 +1,7 @@
 """The reports of a study and of advice."""
 
-import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 import xarray as xr
@@ -12,11 +11,13 @@ from mixhub.contract.records import SCALES
 from mixhub.harness.study.monte_carlo import LEAST_COVERAGE
 from mixhub.harness.study.paired import differences
 from mixhub.reporting import methods_text, parts
-from mixhub.reporting.parts import Part, Points, Section
+from mixhub.reporting.findings import remarks
+from mixhub.reporting.parts import Part, Picture, Points, Section
 from mixhub.results import wording
 from mixhub.results.grid import each_setting, grid_dims, in_words
 from mixhub.results.view import NothingToShow, View
 
+_EACH_MEASURE = "Each measure (Monte Carlo error)"
 # What a study's opening says, for each measure that it has: the words, and which end is best.
 _BEST = {
     "excess_error": ("the least error against the true function", "idxmin"),
@@ -27,108 +28,107 @@ _BEST = {
 
 
 def study_sections(result: xr.Dataset) -> Iterator[Section]:
-    if grid_dims(result):
-        yield from _grid_sections(result)
-        return
-    _, result = next(each_setting(result))
-    view = View.of(result)
-    summary = view.summary()
-    about = result.attrs
-    opening = (
-        f"{wording.listed(result.indexes['model'])} met the same {result.sizes['replicate']:,} "
-        f"simulated data sets of {about['rows']:,} rows. {about['description']}"
-    ).rstrip(". ") + "."
-    fitted = (result["status"] == "ok").mean("replicate").to_series()
-    failing = [f"{m} gave no fit in {1 - s:.0%} of them." for m, s in fitted[fitted < 1].items()]
-    reliable = summary[summary["method"].isin(fitted.index[fitted >= 0.9])]
-    yield Section(
-        "Findings", [opening, Points(failing, warning=True), *_study_findings(reliable)], "opening"
-    )
-    yield Section(
-        "Measures",
-        [
-            parts.picture(plot.study, result),
-            _with_errors(view, summary, ["metric"], "Each measure (Monte Carlo error)."),
-            _usable(summary),
-            _differences(view),
-            parts.picture(plot.zipper, result, supplementary=True),
-            parts.picture(plot.roc, result),
-        ],
-    )
-    with contextlib.suppress(NothingToShow):
-        rejection = view.summary("rejection")
-        yield Section(
-            "Tests", [_with_errors(view, rejection, ["test"], "Rejections at the 5% level.")]
-        )
-    methods = pd.DataFrame(
-        {
-            "fitted": (result["status"] == "ok").sum("replicate").to_series(),
-            "mean seconds": result["seconds"].mean("replicate").to_series(),
-            "interval": result["interval"].to_series(),
-        }
-    )
-    yield Section(
-        "Diagnostics",
-        [parts.table(methods.rename_axis("method").reset_index(), "By method."), _notes(result)],
-    )
-    yield from _methods(result, f"{_design(result)} Contrasts compare {about['profile']}.")
-
-
-def _design(result: xr.Dataset) -> str:
-    parameters = in_words(json.loads(result.attrs["options"])["parameters"])
-    details = "; ".join(filter(None, [parameters, result.attrs["citation"]]))
-    return f"Design: {result.attrs['scenario']}{f' ({details})' if details else ''}."
-
-
-def _grid_sections(result: xr.Dataset) -> Iterator[Section]:
+    """A study without a grid has one setting, which has no name."""
     view, dims = View.of(result), grid_dims(result)
     settings = {in_words(setting): own for setting, own in each_setting(result)}
+    fullest = max(settings.values(), key=lambda own: (own["status"] == "ok").any("replicate").sum())
+
+    def by_setting(said: Callable[[xr.Dataset], Iterable[str]]) -> list[str]:
+        each = ((at, words) for at, own in settings.items() for words in said(own))
+        return [f"With {at}: {words}" if at else words for at, words in each]
+
     varied = "; ".join(f"{dim} ({', '.join(map(str, result.indexes[dim]))})" for dim in dims)
+    where = f"in each of {len(settings)} settings, which vary {varied}"
+    if not dims:
+        where = f"of {fullest.attrs['rows']:,} rows"
     opening = (
         f"{wording.listed(result.indexes['model'])} met the same {result.sizes['replicate']:,} "
-        f"simulated data sets in each of {len(settings)} settings, which vary {varied}. "
-        f"{result.attrs['description']}"
+        f"simulated data sets {where}. {result.attrs['description']}"
     ).rstrip(". ") + "."
-    troubles = [f"With {at}: {each}" for at, own in settings.items() for each in _troubles(own)]
-    yield Section("Findings", [opening, Points(troubles, warning=True)], "opening")
-    with contextlib.suppress(NothingToShow):
-        leading = plot.nested_loop(result, numbers=True).groupby("metric", sort=False)
-        tables = [
-            _with_errors(view, own, dims, f"{name} in each setting (Monte Carlo error).")
-            for name, own in leading
-        ]
-        figure = parts.picture(plot.nested_loop, result)
-        yield Section("Measures", [figure, *tables, _differences(view)])
-    with contextlib.suppress(NothingToShow):
+    best = [] if dims else list(_best(fullest))
+    troubles = Points(by_setting(_troubles), warning=True)
+    yield Section("Findings", [opening, troubles, Points(best)], "opening")
+    yield Section("Measures", _across_settings(view) if dims else _in_one_setting(fullest))
+    if view.has("rejection"):
         rejection, caption = view.summary("rejection"), "Rejections at the 5% level."
-        tests = _with_errors(view, rejection, [*dims, "test"], caption, supplementary=True)
-        yield Section("Tests", [tests])
-    every: list[Part] = [parts.picture(plot.zipper, result)]
-    for at, own in settings.items():
-        caption = f"Each measure (Monte Carlo error), with {at}."
-        every.append(_with_errors(view, View.of(own).summary(), ["metric"], caption))
-    notes = [f"With {at}: {each}" for at, own in settings.items() for each in _notes(own).items]
-    yield Section("Each setting", [*every, Points(notes)], "supplement")
+        yield Section(
+            "Tests", [_with_errors(view, rejection, [*dims, "test"], caption, bool(dims))]
+        )
+    notes = Points(by_setting(remarks))
+    if dims:
+        each = [
+            _with_errors(view, View.of(own).summary(), ["metric"], f"{_EACH_MEASURE}, with {at}.")
+            for at, own in settings.items()
+        ]
+        yield Section("Each setting", [Picture(plot.zipper, result), *each, notes], "supplement")
+    else:
+        yield Section("Diagnostics", [_by_method(fullest), notes])
+    parameters = in_words(json.loads(result.attrs["options"])["parameters"])
+    details = "; ".join(filter(None, [parameters, result.attrs["citation"]]))
+    design = f"{result.attrs['scenario']} ({details})" if details else result.attrs["scenario"]
     contrasts = dict.fromkeys(own.attrs["profile"] for own in settings.values())
-    design = f"{_design(result)} Contrasts compare {'. In other settings, '.join(contrasts)}."
-    yield from _methods(max(settings.values(), key=_methods_fitted), design)
+    compared = ". In other settings, ".join(contrasts)
+    yield from _methods(fullest, f"Design: {design}. Contrasts compare {compared}.")
 
 
-def _methods_fitted(study: xr.Dataset) -> int:
-    return int((study["status"] == "ok").any("replicate").sum())
+def _in_one_setting(study: xr.Dataset) -> Iterator[Part]:
+    view = View.of(study)
+    summary = view.summary()
+    usable = parts.spread(summary, ["metric"], "method", "n_usable")
+    yield Picture(plot.study, study)
+    yield _with_errors(view, summary, ["metric"], f"{_EACH_MEASURE}.")
+    yield parts.table(
+        usable.reset_index(allow_duplicates=True), "Usable replicates.", supplementary=True
+    )
+    yield _differences(view)
+    yield Picture(plot.zipper, study, supplementary=True)
+    yield Picture(plot.roc, study)
 
 
-def _troubles(study: xr.Dataset) -> list[str]:
+def _across_settings(view: View) -> Iterator[Part]:
+    try:
+        leading = plot.nested_loop(view.result, numbers=True)
+    except NothingToShow:
+        return
+    yield Picture(plot.nested_loop, view.result)
+    for name, own in leading.groupby("metric", sort=False):
+        caption = f"{name} in each setting (Monte Carlo error)."
+        yield _with_errors(view, own, grid_dims(view.result), caption)
+    yield _differences(view)
+
+
+def _troubles(study: xr.Dataset) -> Iterator[str]:
     """One setting's fits that were not made, and its intervals that cover too little."""
-    fitted = (study["status"] == "ok").mean("replicate").to_series()
-    found = [f"{m} gave no fit in {1 - s:.0%} of data sets." for m, s in fitted.items() if s < 1]
-    return found + _short_coverage(View.of(study).summary())
+    for method, count in (study["status"] != "ok").sum("replicate").to_series().items():
+        if count:
+            yield f"{method} gave no fit in {count:,} of {study.sizes['replicate']:,} data sets."
+    coverage = View.of(study).summary().query("metric == 'coverage'").set_index("method")
+    short = coverage[coverage["estimate"] + 2 * coverage["mcse"] < LEAST_COVERAGE]
+    for method, share in short["estimate"].items():
+        yield f"The mixture interval of {method} covers only {share:.0%}."
 
 
-def _short_coverage(summary: pd.DataFrame) -> list[str]:
-    coverage = summary[summary["metric"] == "coverage"].set_index("method")
-    short = coverage[coverage["estimate"] + 2 * coverage["mcse"] < LEAST_COVERAGE]["estimate"]
-    return [f"The mixture interval of {m} covers only {share:.0%}." for m, share in short.items()]
+def _best(study: xr.Dataset) -> Iterator[str]:
+    """Among the methods that seldom fail."""
+    fitted, summary = (
+        (study["status"] == "ok").mean("replicate").to_series(),
+        View.of(study).summary(),
+    )
+    reliable = summary[summary["method"].isin(fitted.index[fitted >= 0.9])].set_index("method")
+    for metric, (words, end) in _BEST.items():
+        if len(own := reliable[reliable["metric"] == metric]) > 1:
+            method = getattr(own["estimate"], end)()
+            value, error = (wording.number(float(own.at[method, s])) for s in ("estimate", "mcse"))
+            yield f"{method} has {words}: {value}, with Monte Carlo error {error}."
+
+
+def _by_method(study: xr.Dataset) -> Part:
+    columns = {
+        "fitted": (study["status"] == "ok").sum("replicate").to_series(),
+        "mean seconds": study["seconds"].mean("replicate").to_series(),
+        "interval": study["interval"].to_series(),
+    }
+    return parts.table(pd.DataFrame(columns).reset_index(names="method"), "By method.")
 
 
 def _differences(view: View) -> Part:
@@ -146,19 +146,6 @@ def _differences(view: View) -> Part:
     return _with_errors(view, shown, rows, caption, supplementary=len(rows) > 1)
 
 
-def _study_findings(summary: pd.DataFrame) -> Iterator[Part]:
-    by_metric = {name: own.set_index("method") for name, own in summary.groupby("metric")}
-    best = []
-    for metric, (words, end) in _BEST.items():
-        own = by_metric.get(metric, summary[:0])
-        if len(own) > 1:
-            method = getattr(own["estimate"], end)()
-            value, error = (wording.number(float(own.at[method, s])) for s in ("estimate", "mcse"))
-            best.append(f"{method} has {words}: {value}, with Monte Carlo error {error}.")
-    yield Points(best)
-    yield Points(_short_coverage(summary), warning=True)
-
-
 def _with_errors(
     view: View, frame: pd.DataFrame, rows: list[str], caption: str, supplementary: bool = False
 ) -> Part:
@@ -170,16 +157,6 @@ def _with_errors(
     methods = view.result.indexes["model"].intersection(wide.columns, sort=False)
     wide = wide[methods].rename(columns=view.name).reset_index(allow_duplicates=True)
     return parts.table(wide, caption, supplementary=supplementary)
-
-
-def _usable(summary: pd.DataFrame) -> Part:
-    wide = parts.spread(summary, "metric", "method", "n_usable").reset_index(allow_duplicates=True)
-    return parts.table(wide, "Usable replicates.", supplementary=True)
-
-
-def _notes(result: xr.Dataset) -> Points:
-    notes = result["notes"].to_series().items()
-    return Points([f"{label}: {note}" for label, own in notes for note in own.splitlines()])
 
 
 def _methods(result: xr.Dataset, design: str) -> Iterator[Section]:
@@ -203,7 +180,7 @@ def advice_sections(result: xr.Dataset) -> Iterator[Section]:
     yield Section(
         "By goal",
         [
-            parts.picture(plot.advice, result),
+            Picture(plot.advice, result),
             parts.table(
                 verdicts,
                 "What each method finds and how often it errs (Monte Carlo error), and whether "
@@ -213,7 +190,7 @@ def advice_sections(result: xr.Dataset) -> Iterator[Section]:
     )
     shares = result[["power", "power_mcse"]].to_dataframe(["model", "shape"])
     cells = [wording.with_error(*each) for each in shares.to_numpy().tolist()]
-    power = parts.spread(shares.assign(cell=cells).reset_index(), "model", "shape", "cell")
+    power = parts.spread(shares.assign(cell=cells).reset_index(), ["model"], "shape")
     power = power.add_prefix("power: ").rename(columns={"power: null": "false alarms"})
     power["planted"] = result["planted"].to_series()
     power["smallest detectable"] = result["detectable"].to_series()
@@ -232,7 +209,7 @@ def advice_sections(result: xr.Dataset) -> Iterator[Section]:
                 "The same by exposure.",
                 supplementary=True,
             ),
-            _notes(result),
+            Points(remarks(result)),
         ],
     )
     yield from _methods(

@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from mixhub import plot
-from mixhub.reporting import footnotes, parts
-from mixhub.reporting.parts import Cited, Part, Table
+from mixhub.reporting import estimates, footnotes, parts
+from mixhub.reporting.parts import Cited, Part, Picture, Table, introduced
 from mixhub.results.view import View
-from mixhub.results.wording import SIGNIFICANCE, cells, listed, p_equals, p_value
+from mixhub.results.wording import SIGNIFICANCE, listed, p_equals
 
 _FEW = 6  # Windows. A table of more belongs in the supplement.
 
@@ -46,29 +46,24 @@ def described(views: Sequence[View], result: xr.Dataset) -> Iterator[Part]:
     view = views[0]
     if not view.has("window_effect"):
         return
-    figures = [parts.picture(drawing, result) for drawing in (plot.lags, plot.window_map)]
+    figures = [Picture(plot.lags, result), Picture(plot.window_map, result)]
     singles = [_effects(each, "window_effect", "Each exposure in each window") for each in views]
     opening = f"We estimated each exposure's effect in each of {result.sizes['window']} windows."
     yield Cited(opening, [*singles, *figures])
-    if selected := " ".join(findings(view)):
-        yield Cited(selected, figures)
+    yield Cited(" ".join(findings(view)), figures)
     yield from (*figures, *singles)
-    if together := [
-        _effects(each, "mixture_by_window", "All exposures together in each window")
-        for each in views
-        if each.has("mixture_by_window") and each.result.sizes["exposure"] > 1
-    ]:
-        yield Cited("We also estimated their joint effect in each window.", together)
-        yield from together
+    if view.has("mixture_by_window") and result.sizes["exposure"] > 1:
+        what = "All exposures together in each window"
+        together = [_effects(each, "mixture_by_window", what) for each in views]
+        yield from introduced("We also estimated their joint effect in each window.", *together)
     if view.has("window_difference_p"):
-        frame = view.frame("window_difference_p")
-        frame["cell"] = [p_value(each) for each in frame["value"]]
-        wide = parts.spread(frame, "exposure", "method", "cell")
+        frame = estimates.worded(view, view.frame("window_difference_p"))
+        wide = parts.spread(frame, ["exposure"], "method")
         tests = parts.table(
             wide.rename(index=view.heading, columns=view.title).reset_index(names="Exposure"),
             "P values for a difference between an exposure's windows, from Wald tests.",
         )
-        yield from (Cited(" ".join(_differences(view, frame)), [tests]), tests)
+        yield from introduced(" ".join(_differences(view, frame)), tests)
 
 
 def _differences(view: View, tests: pd.DataFrame) -> Iterator[str]:
@@ -82,17 +77,17 @@ def _differences(view: View, tests: pd.DataFrame) -> Iterator[str]:
 
 
 def _effects(view: View, variable: str, what: str) -> Table | None:
-    frame = view.frame(variable)
-    rows = [dim for dim in ("exposure", "window") if dim in frame]
-    wide = frame.assign(cell=cells(view, frame)).set_index([*rows, "method"])["cell"]
-    wide = wide.unstack(sort=False)
-    labels, span = wide.index.to_frame(), footnotes.effect_heading(view)
-    columns: dict[Any, Any] = {"Window": labels["window"].map(str).tolist()}
-    columns |= {(span, view.title(method)): wide[method].tolist() for method in wide.columns}
-    return parts.table(
-        pd.DataFrame(columns),
-        f"{what}, at {view.result.attrs['profile_contrast']}: the {view.effect_name}.",
-        footnotes=[*footnotes.under_effects(view), footnotes.adjustment(view)],
-        groups=labels["exposure"].map(view.heading) if "exposure" in rows else None,
+    if not view.has(variable):
+        return None
+    frame = estimates.worded(view, view.frame(variable))
+    frame["exposure"] = frame.get("exposure", "")
+    wide = estimates.side_by_side(view, frame, ["exposure", "window"], "method")
+    wide = wide.rename(index=view.heading, level="exposure").rename(index=str, level="window")
+    return estimates.table(
+        view,
+        wide.reset_index(names=["", "Window"]),
+        f"{what}, at {view.result.attrs['profile_contrast']}",
+        [footnotes.adjustment(view)],
+        grouped=True,
         supplementary=view.result.sizes["window"] > _FEW,
     )

@@ -35,7 +35,7 @@ def render(document: Document) -> bytes:
     def add(sections: Sequence[Section], level: int, apart: bool = False) -> None:
         for section in sections:
             whole = section.place == "supplement"
-            parts = [p for p in section.shown if getattr(p, "supplementary", whole) == apart]
+            parts = [p for p in section.parts if getattr(p, "supplementary", whole) == apart]
             if parts:
                 word.add_heading(printable(section.title), level)
             for part in parts:
@@ -47,7 +47,7 @@ def render(document: Document) -> bytes:
         word.add_heading("Results", 1)
         add(placed("results"), 2)
     add(placed("references"), 1)
-    parts = (part for each in document.sections for part in each.shown)
+    parts = (part for each in document.sections for part in each.parts)
     if placed("supplement") or any(getattr(part, "supplementary", False) for part in parts):
         word.add_heading("Supplementary material", 1).paragraph_format.page_break_before = True
     add(document.sections, 2, apart=True)

@@ -61,7 +61,7 @@ def test_categories_are_told_apart_and_their_participants_described_once(table):
     assert len(set(captions)) == len(captions)
     assert sum(each.startswith("Characteristics") for each in captions) == 1
     together = next(each for each in document.sections if each.title == "All categories")
-    assert "illness = asthma, by glm; and with illness = eczema, by glm" in together.shown[0]
+    assert "illness = asthma, by glm; and with illness = eczema, by glm" in together.parts[0]
 
 
 def test_a_method_is_described_once_for_outcomes_of_several_kinds(table):

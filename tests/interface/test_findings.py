@@ -30,7 +30,7 @@ def said(result):
             return part.text
         return part if isinstance(part, str) else "\n".join(part.items)
 
-    return {each.title: "\n".join(map(text, each.shown)) for each in report.sections(result)}
+    return {each.title: "\n".join(map(text, each.parts)) for each in report.sections(result)}
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def test_the_strongest_pair_is_shown_only_if_it_is_a_finding(result):
         result["pair_selected"][:] = 0
     result["interaction"].loc["glm_mi", :, "ratio", ["lower", "upper"]] = [0.5, 2]
     nothing = said(result)["Pairs"]
-    assert "No method selects any pair, and no pair's interval excludes zero" in nothing
+    assert "No method selects any pair, and no pair's interval excludes the null" in nothing
     strongest = result["surface"].loc["glm_mi"].dropna("pair")["pair"].item()
     other = next(pair for pair in result.indexes["pair"] if pair != strongest)
     for pair, drawn in (other, False), (strongest, True):

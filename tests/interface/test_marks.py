@@ -99,7 +99,7 @@ def test_marked_figures_draw_the_methods_numbers(result):
 
 
 def test_own_estimates_lead_each_on_its_scale(result, capsys):
-    first, second, headline, *_ = next(sections(result)).shown
+    first, second, headline, *_ = next(sections(result)).parts
     said = "robust estimates the effect of a shift (difference): 0.245 (95% CI 0.225 to 0.265)"
     assert first == f"{said}."
     assert "(ratio): 0.245 (95% CI 0.240 to 0.250)" in second
@@ -140,7 +140,7 @@ def test_an_own_mixture_effect_leads_on_whatever_scale_it_has(glm_table, target)
     data = mh.load(glm_table, outcome="yb", exposures=NAMES)
     result = mh.compare(data, "robust", splits=1, workers=1, registry=registered("difference"))
     opening, *_ = sections(result)
-    assert opening.shown[0] == (
+    assert opening.parts[0] == (
         "robust estimates the mixture's effect (difference in risk of yb): 0.245 (95% CI "
         "0.225 to 0.265)."
     )

@@ -49,7 +49,7 @@ def test_every_output_gives_the_intervals_own_estimate(result, tmp_path, capsys)
     estimate, lower, upper = (f"{x:.2f}" for x in row[ENDS])
     summaries.print_comparison(lasso)
     assert f"{estimate} {lower} to {upper}" in " ".join(capsys.readouterr().out.split())
-    shown = [part for section in sections(lasso) for part in section.shown]
+    shown = [part for section in sections(lasso) for part in section.parts]
     assert f"{estimate} (95% CI {lower} to {upper})" in shown[0]
     cells = " ".join(" ".join(r.cells) for p in shown if isinstance(p, parts.Table) for r in p.rows)
     assert f"{estimate} ({lower}, {upper})" in cells

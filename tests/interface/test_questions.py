@@ -11,7 +11,7 @@ from mixhub.reporting import comparison
 
 def text(result):
     """Each section's sentences and footnotes, by its title."""
-    return {section.title: repr(section.shown) for section in comparison.sections(result)}
+    return {section.title: repr(section.parts) for section in comparison.sections(result)}
 
 
 @pytest.fixture(scope="module")

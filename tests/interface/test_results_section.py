@@ -53,7 +53,7 @@ def table_rows(document, words):
 
 
 def prose(document):
-    return " ".join(p for each in document.sections for p in each.shown if isinstance(p, str))
+    return " ".join(p for each in document.sections for p in each.parts if isinstance(p, str))
 
 
 def test_quartiles_in_a_subgroup_are_differences_of_its_means_at_the_common_cuts(births, document):

@@ -33,7 +33,7 @@ def result(data):
 
 @pytest.fixture(scope="module")
 def shown(result):
-    return [part for section in comparison.results(result) for part in section.shown]
+    return [part for section in comparison.results(result) for part in section.parts]
 
 
 def captioned(shown, start):

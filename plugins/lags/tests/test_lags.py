@@ -197,7 +197,7 @@ def test_the_text_on_windows_cites_each_of_its_tables():
     result = mh.compare(simulated("continuous"), "multiple_informant", splits=0, seed=1, workers=1)
     section = Section("Windows", list(windows.described([View.of(result)], result)))
     document = Document.of("", [section], figures=False)
-    text = " ".join(part for part in document.sections[0].shown if isinstance(part, str))
+    text = " ".join(part for part in document.sections[0].parts if isinstance(part, str))
     assert len(document.tables) > 1
     assert all(f"({table.number})" in text for table in document.tables)
     assert "differed at the 5% level for lead (p < 0.001)" in text
