@@ -1,9 +1,10 @@
 """The model behind the intervals, which owes almost nothing to the search.
 
 Pruning drops a weak exposure, pair or bend, and keeps knots that noise has placed, so the pruned
-model's own interval misses. This one has a spline in every exposure and, where the data can carry
-them, the product of every pair. Of the terms found, it keeps those that only adjust for the
-covariates, and those that are beyond doubt.
+model's own interval misses. This one has a spline in every exposure. Where the search may form
+products, it also has each exposure's trend in time and, if the data can carry them, the product of
+every pair. Of the terms found, it keeps those that only adjust for the covariates, and those that
+are beyond doubt. One term stands for all products of three, and is kept if AIC would keep it.
 """
 
 from __future__ import annotations
@@ -20,9 +21,11 @@ from mixhub.numerics import (
     BasisModel,
     CentredDesign,
     Chosen,
+    Linear,
     Products,
     Smooth,
     Spline,
+    Tensor,
     Terms,
     full_model,
     informative_rows,
@@ -31,13 +34,53 @@ from mixhub.numerics import (
 )
 
 if TYPE_CHECKING:
-    from mixhub import MixtureData
-    from mixhub.numerics import Mask, Term
+    from mixhub import MixtureData, Rows
+    from mixhub.numerics import Array, Mask, Term
 
     from ._terms import Hinges
 
 # A score statistic. The best of m useless hinges reaches about 2 log m, and m is in the thousands.
 _BEYOND_DOUBT = 16.0
+_AKAIKE = 2.0
+_FARTHEST = 4.0  # Standard deviations. The cube of an outlier would fit that row and no other.
+
+
+@attrs.frozen(eq=False)
+class LogTime:
+    """The log of a person-period row's time, less ``centre``."""
+
+    centre: float
+    names = ("log(time)",)
+    uses_covariates = True
+
+    def __call__(self, rows: Rows) -> Array:
+        assert rows.period is not None
+        return np.log(rows.period)[:, None] - self.centre
+
+
+@attrs.frozen(eq=False)
+class CubedComponent:
+    """The cube of the exposures' first principal component.
+
+    Correlated exposures move together, so their products of three are all much like this one term.
+    Left out, those products bend the splines, and the mixture's contrast with them.
+    """
+
+    means: Array
+    loadings: Array
+    names = ("component^3",)
+
+    @classmethod
+    def of(cls, exposures: Array) -> CubedComponent:
+        means = exposures.mean(axis=0)
+        spread = np.where(np.ptp(exposures, axis=0) > 0, exposures.std(axis=0), np.inf)
+        standardised = (exposures - means) / spread
+        variances, axes = np.linalg.eigh(standardised.T @ standardised / len(exposures))
+        return cls(means, axes[:, -1] / spread / np.sqrt(max(variances[-1], 1)))
+
+    def __call__(self, rows: Rows) -> Array:
+        component = (rows.exposures - self.means) @ self.loadings
+        return component.clip(-_FARTHEST, _FARTHEST)[:, None] ** 3
 
 
 def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel:
@@ -45,26 +88,29 @@ def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel
     adjusts = np.array(
         [min(f.column for f in each) >= len(data.exposure_names) for each in found.products], bool
     )
-    additive: list[Term] = [
+    always: list[Term] = [
         Smooth.of(data, j, Spline.restricted(exposure))
         for j, exposure in enumerate(data.exposures.T)
     ]
-    additive.append(_among(found, adjusts))
-    doubtful = _among(found, ~adjusts)
+    always.append(_among(found, adjusts))
+    doubtful: dict[Term, float] = {_among(found, ~adjusts): _BEYOND_DOUBT}
     if not paired:
-        return _with_sure_terms(additive, doubtful, data)
-    width = len(data.covariate_names) + len(Terms(*additive).names) + len(data.pairs)
+        return _with_sure_terms(always, doubtful, data)
+    doubtful[CubedComponent.of(data.exposures)] = _AKAIKE
+    if data.period is not None:
+        always.append(Tensor(Linear.of(data), LogTime(float(np.log(data.period).mean()))))
+    width = len(data.covariate_names) + len(Terms(*always).names) + len(data.pairs)
     obstacle = "there are too few rows or events"
     if width > MAX_TERMS:
         obstacle = f"that is limited to {MAX_TERMS:,} terms"
     elif informative_rows(data) >= CASES_FOR_FULL_MODEL * width:
         try:
-            return _with_sure_terms([*additive, Products.of(data)], doubtful, data)
+            return _with_sure_terms([*always, Products.of(data)], doubtful, data)
         except Unidentified:
             obstacle = "with them the cases are separated"
     reason = f"a valid interval needs a term for every pair, and {obstacle}"
     return attrs.evolve(
-        _with_sure_terms(additive, doubtful, data),
+        _with_sure_terms(always, doubtful, data),
         withheld_estimands=dict.fromkeys(("interaction", "reri"), reason),
     )
 
@@ -80,15 +126,19 @@ def _independent(blocks: list[Term], data: MixtureData) -> Terms:
     return Terms(Chosen(terms, needed[needed >= fixed] - fixed))
 
 
-def _with_sure_terms(blocks: list[Term], doubtful: Hinges, data: MixtureData) -> BasisModel:
-    base = full_model(_independent(blocks, data), data)
-    design, eta = CentredDesign.of(Terms(base.terms, doubtful), data), base.predict(data)
+def _with_sure_terms(
+    blocks: list[Term], doubtful: dict[Term, float], data: MixtureData
+) -> BasisModel:
+    """``doubtful`` gives each block the score statistic that one of its terms must exceed."""
+    base, candidates = full_model(_independent(blocks, data), data), Terms(*doubtful)
+    design, eta = CentredDesign.of(Terms(base.terms, candidates), data), base.predict(data)
     width = len(base.coefficients)
     profiled = profile_out(design.information(eta), width)
     gradient = design.loss.derivatives(eta)[1] @ design.columns
     score = gradient[width:] - gradient[:width] @ profiled.projection
     variance = design.loss.dispersion(eta, width) * profiled.information.diagonal()
-    sure = score**2 > _BEYOND_DOUBT * variance
+    needed = np.repeat([*doubtful.values()], [len(block.names) for block in doubtful])
+    sure = score**2 > needed * variance
     if not sure.any():
         return base
-    return full_model(_independent([*blocks, _among(doubtful, sure)], data), data)
+    return full_model(_independent([*blocks, candidates.only(sure)], data), data)

@@ -228,3 +228,12 @@ def test_bad_option_is_named(option):
     table, rng = predictors(30)
     with pytest.raises(mh.MixhubError, match=next(iter(option))):
         mh.fit("mars", load(table.assign(y=rng.normal(size=30))), **option)
+
+
+@pytest.mark.parametrize("scenario", ["survival/3", "survival/4"])
+def test_interval_model_follows_triple_products_and_changing_hazard_ratios(scenario):
+    """Splines and pairs alone are out by 0.28 and 0.45 in the log hazard ratio, at any size."""
+    asked = {"replicates": 4, "n": 8000, "estimands": ["mixture"], "workers": 1, "seed": 1}
+    found = mh.study(scenario, [mh.method("mars", max_terms=3)], **asked)["calibration"]
+    bias = found.sel(estimand="mixture", measure="bias", stat="estimate")
+    assert abs(bias) < (0.14 if scenario == "survival/3" else 0.25)
