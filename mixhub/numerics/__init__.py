@@ -65,7 +65,14 @@ from mixhub.numerics.terms import (
     Term,
     Terms,
 )
-from mixhub.numerics.tune import Tuning, cross_validate, held_out_deviance, held_out_masks, tune
+from mixhub.numerics.tune import (
+    Folds,
+    Tuning,
+    cross_validate,
+    held_out_deviance,
+    held_out_masks,
+    tune,
+)
 
 __all__ = [
     "CANONICAL_LINK",
@@ -84,6 +91,7 @@ __all__ = [
     "Convergence",
     "Covariates",
     "CoxLikelihood",
+    "Folds",
     "IntArray",
     "LifeTable",
     "Likelihood",

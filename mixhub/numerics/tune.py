@@ -1,6 +1,6 @@
 """Cross-validation and its rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -95,6 +95,27 @@ def cross_validate(
     return Tuning.of_folds(np.hstack(found), weight)
 
 
+class Folds:
+    """Each fold's ``training`` rows, from the ``labels [row]`` that ``context.folds`` gives."""
+
+    def __init__(self, likelihood: Likelihood, labels: IntArray) -> None:
+        masks = held_out_masks(labels)
+        self.training = [~mask for mask in masks]
+        self._deviances = [_held_out_deviance(likelihood, mask) for mask in masks]
+        self._weight = np.array([likelihood.weights[mask].sum() for mask in masks])
+
+    def follow(
+        self, candidates: Iterable[Sequence[Array]], stop: Callable[[Tuning], bool] | None = None
+    ) -> Tuning:
+        """Cross-validate ``candidates``, which are each fold's linear predictors of all rows."""
+
+        def deviances(etas: Sequence[Array]) -> Array:
+            found = [each(eta[None]) for each, eta in zip(self._deviances, etas, strict=True)]
+            return np.minimum(found, 1e100)  # An overflow would leave no standard error.
+
+        return cross_validate(map(deviances, candidates), self._weight, stop)
+
+
 def tune(
     path: Callable[[Mask], Iterable[Array]],
     likelihood: Likelihood,
@@ -107,11 +128,5 @@ def tune(
     predictors ``[candidate, row]`` for all rows. ``folds [row]`` comes from ``context.folds``.
     If ``path`` yields them instead, the folds advance in step, and ``stop`` can end them early.
     """
-    masks = held_out_masks(folds)
-    deviances = [_held_out_deviance(likelihood, mask) for mask in masks]
-    losses = (
-        [deviance(eta[None]) for deviance, eta in zip(deviances, etas, strict=True)]
-        for etas in zip(*(path(~mask) for mask in masks), strict=True)
-    )
-    weight = np.array([likelihood.weights[mask].sum() for mask in masks])
-    return cross_validate(losses, weight, stop)
+    parts = Folds(likelihood, folds)
+    return parts.follow(zip(*map(path, parts.training), strict=True), stop)

@@ -8,17 +8,16 @@ from __future__ import annotations
 
 import attrs
 import numpy as np
-from scipy.linalg import lapack
 
 from mixhub.numerics import (
     VECTORISED,
     Array,
-    CoxLikelihood,
     IntArray,
     Likelihood,
     Mask,
     kernel,
     line_search,
+    solve,
 )
 
 _WIDEST = 4  # The columns of a pair of nonlinear blocks.
@@ -36,7 +35,7 @@ class Refit:
     step: Array
     remaining: float = np.inf  # The fall in loss that ``step`` promises.
     steps: int = 0
-    factor: Array = attrs.field(init=False)  # Lower Cholesky factor of the information.
+    information: Array = attrs.field(init=False)
 
     @property
     def loss(self) -> float:
@@ -64,17 +63,11 @@ class Refit:
 
     def plan(self) -> None:
         _, gradient, curvature = self.derivatives
-        if not len(self.design):
-            self.factor, self.remaining = np.empty((0, 0)), 0.0
-            return
-        information = self.likelihood.information(self.eta, self.design.T, curvature)
+        self.information = self.likelihood.information(self.eta, self.design.T, curvature)
         score = self.design @ -gradient
         # Columns have unit scale. The ridge only acts along a separated or constant one.
-        for ridge in 1e-14, 1e-10, 1e-6, 1.0:
-            information.flat[:: len(score) + 1] += ridge * curvature.sum() + 1e-300
-            self.factor, self.step, failed = lapack.dposv(information, score, lower=True)
-            if not failed:
-                break
+        self.information.flat[:: len(score) + 1] += 1e-14 * curvature.sum() + 1e-300
+        self.step = solve(self.information, score)
         self.remaining = float(score @ self.step) / 2
 
     def widened(self, columns: Array, step: Array) -> Refit:
@@ -102,37 +95,34 @@ class Scores:
     def of(cls, fit: Refit, columns: Array, starts: IntArray) -> Scores:
         _, gradient, weights = fit.derivatives
         design, score = fit.design, columns @ -gradient
-        if isinstance(fit.likelihood, CoxLikelihood):
+        if fit.likelihood.profiled:
             # The exact information takes off the risk sets' means, as rows of negative weight.
             stacked = np.concatenate([design, columns])
             means = fit.likelihood.risk_set_means(fit.eta, stacked.T)
             design, columns = np.split(np.hstack([stacked, means.T]), [len(design)])
             weights = np.concatenate([weights, np.full(len(means), -1.0)])
-        inverse = np.tril(lapack.dtrtri(fit.factor, lower=True)[0]) if len(design) else fit.factor
-        overlap = columns @ ((inverse @ design) * weights).T
-        gain, step, new = (
-            np.zeros(len(starts) - 1),
-            np.zeros(len(score)),
-            np.zeros(len(score), bool),
-        )
-        _solve_blocks(columns, weights, overlap, score, starts, gain, step, new)
-        rank = np.add.reduceat(new, starts[:-1], dtype=int)
-        return cls(gain, rank, new, step, (overlap @ inverse).T)
+        crossed = columns @ (design * weights).T
+        projection = np.ascontiguousarray(solve(fit.information, crossed.T).T)
+        gain, step, new = _solve_blocks(columns, weights, crossed, projection, score, starts)
+        return cls(gain, np.add.reduceat(new, starts[:-1], dtype=int), new, step, projection.T)
 
 
 @kernel(fastmath=VECTORISED)
 def _solve_blocks(
     columns: Array,
     weights: Array,
-    overlap: Array,
+    crossed: Array,
+    projection: Array,
     score: Array,
     starts: IntArray,
-    gain: Array,
-    step: Array,
-    new: Mask,
-) -> None:
-    """Fill ``gain``, ``step`` and ``new`` by a Cholesky factor of each block's information, less
-    its ``overlap`` with the fitted columns. One pass here replaces hundreds of tiny solves."""
+) -> tuple[Array, Array, Mask]:
+    """``gain``, ``step`` and ``new``, by a Cholesky factor of each block's information net of the
+    fitted columns. One pass here replaces hundreds of tiny solves."""
+    gain, step, new = (
+        np.zeros(len(starts) - 1),
+        np.zeros(len(score)),
+        np.zeros(len(score), np.bool_),
+    )
     factor = np.empty((_WIDEST, _WIDEST))
     for block in range(len(gain)):
         start, size = starts[block], starts[block + 1] - starts[block]
@@ -144,8 +134,8 @@ def _solve_blocks(
                     product = columns[left, i] * columns[right, i]
                     whole += product * weights[i]
                     scale += product * abs(weights[i])
-                for k in range(overlap.shape[1]):
-                    whole -= overlap[left, k] * overlap[right, k]
+                for k in range(crossed.shape[1]):
+                    whole -= crossed[left, k] * projection[right, k]
                 for k in range(b):
                     whole -= factor[a, k] * factor[b, k]
                 if b < a:
@@ -160,3 +150,4 @@ def _solve_blocks(
                 for b in range(a + 1, size):
                     step[start + a] -= factor[b, a] * step[start + b]
                 step[start + a] /= factor[a, a]
+    return gain, step, new

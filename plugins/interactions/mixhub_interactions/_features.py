@@ -12,17 +12,10 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from mixhub.numerics import Adjustment, Array, IntArray, Likelihood, Products, require_enough_rows
+from mixhub.numerics import Array, IntArray, Products
 
 if TYPE_CHECKING:
     from mixhub import MixtureData, Rows
-
-
-def adjusting_columns(data: MixtureData, loss: Likelihood) -> tuple[Adjustment, Array]:
-    """The part of every model that is never penalised or selected, and its ``[column, row]``."""
-    adjustment = Adjustment.standardised(data, loss.has_intercept)
-    require_enough_rows(data, adjustment.width)
-    return adjustment, adjustment(data).T.copy()
 
 
 def whitening(gram: Array) -> Array:

@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import attrs
 import numpy as np
 
-from mixhub.numerics import Array, Covariates, IntArray, Likelihood, likelihood, mix_atoms
+from mixhub.numerics import Array, IntArray, Mask, Tuning, mix_atoms, tune
 
 from ._descent import Descent
-from ._features import FeatureProducts, Features, adjusting_columns, mains
-from ._folds import Folds, descending
-from ._model import InteractionModel
+from ._features import FeatureProducts, Features, mains
+from ._grids import descending, finished
+from ._model import Adjusted, InteractionModel
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -79,20 +79,13 @@ class Mixture(NamedTuple):
 
 
 class HiernetFit(Descent[Mixture]):
-    """The fit to the rows that ``loss`` weights, standardised by those rows alone."""
+    """The fit to the rows that the loss weights, standardised by those rows alone."""
 
-    def __init__(
-        self,
-        data: MixtureData,
-        loss: Likelihood,
-        adjusting: Array,
-        covariates: IntArray,
-        atoms: Atoms,
-    ) -> None:
-        features = Features.of(data, loss.weights, covariates, degree=1)
+    def __init__(self, adjusted: Adjusted, atoms: Atoms) -> None:
+        loss, features = adjusted.loss, adjusted.features(degree=1)
         unbiased = np.sqrt(1 - 1 / np.count_nonzero(loss.weights))
         self.features = attrs.evolve(features, maps=features.maps * unbiased)
-        super().__init__(loss, adjusting, self.features.values(data))
+        super().__init__(loss, adjusted.columns, self.features.values(adjusted.data))
         self.atoms, self.penalty = atoms, np.inf
         self._cells = (atoms.products @ [len(self.values), 1])[atoms.columns].T.copy()
         self._value = (atoms.sizes / atoms.costs[:, None]).T.copy()
@@ -163,26 +156,25 @@ def _grid(fit: HiernetFit, config: HiernetConfig) -> Array:
     return descending(top, config.n_penalties, config.penalty_ratio, above)
 
 
-def _predictions(fits: list[HiernetFit], grid: Array) -> Iterator[list[Array]]:
-    for penalty in grid:
-        for fit in fits:
-            fit.move(penalty, _ROUGH)
-        yield [fit.eta for fit in fits]
-
-
 def fit_hiernet(data: MixtureData, config: HiernetConfig, context: Context) -> InteractionModel:
-    loss = likelihood(data, config.ties)
-    adjustment, adjusting = adjusting_columns(data, loss)
-    covariates = Covariates.of(data, config.covariate_pairs, "covariate_pairs").columns
-    layout = Features.of(data, data.weights, covariates, degree=1)
+    adjusted = Adjusted.of(data, config.covariate_pairs, config.ties)
+    layout = adjusted.features(degree=1)
     atoms = Atoms.of(layout, layout.pairs(data), config)
-    fit = HiernetFit(data, loss, adjusting, covariates, atoms)
+    fit = HiernetFit(adjusted, atoms)
     grid, extras = _grid(fit, config), {}
-    if (penalty := config.penalty) is None:
-        folds = Folds(loss, context.folds(config.folds))
-        fits = [HiernetFit(data, part, adjusting, covariates, atoms) for part in folds.training]
+
+    def path(training: Mask) -> Iterator[Array]:
+        fold = HiernetFit(adjusted.within(training), atoms)
+        for candidate in grid:
+            fold.move(candidate, _ROUGH)
+            yield fold.eta
+
+    def stop(tuning: Tuning) -> bool:
         usual = len(grid) - config.n_penalties + 1
-        tuning = folds.follow(_predictions(fits, grid), usual, config.early_stop)
+        return finished(tuning.mean, adjusted.loss, usual, config.early_stop)
+
+    if (penalty := config.penalty) is None:
+        tuning = tune(path, adjusted.loss, context.folds(config.folds), stop)
         penalty = float(grid[tuning.choose(config.rule)])
         extras = {
             "hiernet_penalty": ("hiernet_step", grid[: len(tuning.mean)]),
@@ -199,12 +191,5 @@ def fit_hiernet(data: MixtureData, config: HiernetConfig, context: Context) -> I
     per_unit = np.r_[1, fit.features.maps[:, 0, 0] / layout.span]
     slopes = slopes * per_unit[products].prod(axis=1)
     in_units = attrs.evolve(layout, maps=layout.span[:, None, None])
-    return InteractionModel.of(
-        data,
-        loss,
-        FeatureProducts.among(in_units, products),
-        np.r_[adjustment.original(fit.free), slopes],
-        extras={"penalty": penalty, **extras},
-        converged=converged,
-        ties=config.ties,
-    )
+    kept, extras = FeatureProducts.among(in_units, products), {"penalty": penalty, **extras}
+    return adjusted.model(kept, np.r_[fit.free, slopes], extras=extras, converged=converged)

@@ -17,13 +17,13 @@ import attrs
 import numpy as np
 
 from mixhub import Note
-from mixhub.numerics import Array, Covariates, IntArray, Likelihood, informative_rows, likelihood
+from mixhub.numerics import Array, Folds, IntArray, informative_rows
 
 from ._block_descent import block_cost, descend_blocks
 from ._descent import Descent
-from ._features import FeatureProducts, Features, adjusting_columns, mains, whitening
-from ._folds import Folds, descending
-from ._model import InteractionModel
+from ._features import FeatureProducts, mains, whitening
+from ._grids import descending, finished
+from ._model import Adjusted, InteractionModel
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -41,26 +41,20 @@ _ROWS_PER_PAIR = 20
 
 
 class HiglassoFit(Descent[Array]):
-    """The fit to the rows that ``loss`` weights. ``state`` holds the constant 1, three parameters
+    """The fit to the rows that the loss weights. ``state`` holds the constant 1, three parameters
     per exposure (strongest first) and nine per working pair, for an outcome in units of ``unit``.
     """
 
     max_steps = 30
 
-    def __init__(
-        self,
-        data: MixtureData,
-        loss: Likelihood,
-        adjusting: Array,
-        covariates: IntArray,
-        config: HiglassoConfig,
-    ) -> None:
-        features = Features.of(data, loss.weights, covariates, degree=3, orient=config.orient)
+    def __init__(self, adjusted: Adjusted, config: HiglassoConfig) -> None:
+        data, loss = adjusted.data, adjusted.loss
+        features = adjusted.features(degree=3, orient=config.orient)
         count, rows = features.n_exposures, np.count_nonzero(loss.weights)
         maps = np.concatenate([features.spanning(_SPLINES)[:count], features.maps[count:]])
         self.features = attrs.evolve(features, maps=maps * np.sqrt(1 - 1 / rows))
         self.unit, self._rotations, self._mains = 1.0, np.empty((0, 9, 9)), 0
-        super().__init__(loss, adjusting, self.features.values(data))
+        super().__init__(loss, adjusted.columns, self.features.values(data))
         self.total = loss.weights.sum()
         if config.sigma is None and self.quadratic:
             self.unit = max(np.sqrt(self.null_deviance / self.total), 1e-100)
@@ -191,17 +185,18 @@ def _grid(top: float, fixed: float | None, config: HiglassoConfig) -> Array:
 
 
 def _cross_validate(
-    fits: list[HiglassoFit],
-    folds: Folds,
-    grids: tuple[Array, Array],
-    config: HiglassoConfig,
+    adjusted: Adjusted, labels: IntArray, grids: tuple[Array, Array], config: HiglassoConfig
 ) -> Array:
     """Mean held-out deviance ``[penalty, pair penalty]``; NaN where it was not a candidate."""
     penalties, pair_penalties = grids
-    stopping = config.n_penalties, config.early_stop
+    folds = Folds(adjusted.loss, labels)
+    fits = [HiglassoFit(adjusted.within(rows), config) for rows in folds.training]
     first = 0 if config.pair_penalty is None else len(pair_penalties) - 1
     if config.pair_penalty is None:  # The first admits no pair in the whole data; nor in a fold.
         pair_penalties = np.r_[np.inf, pair_penalties[1:]]
+
+    def stop(deviances: Array) -> bool:
+        return finished(deviances, adjusted.loss, config.n_penalties, config.early_stop)
 
     def predictions(penalty: float) -> Iterator[list[Array]]:
         branches = [copy.copy(fit) for fit in fits]
@@ -218,19 +213,17 @@ def _cross_validate(
             fit.move(penalty, np.inf)
         if config.penalty not in (None, penalty):
             continue
-        deviances = folds.follow(predictions(penalty), *stopping).mean
+        deviances = folds.follow(predictions(penalty), lambda so_far: stop(so_far.mean)).mean
         table[row, first : first + len(deviances)] = deviances
         best_by_row.append(deviances.min())
-        if folds.finished(np.array(best_by_row), *stopping):
+        if stop(np.array(best_by_row)):
             break
     return table
 
 
 def fit_higlasso(data: MixtureData, config: HiglassoConfig, context: Context) -> InteractionModel:
-    loss = likelihood(data, config.ties)
-    adjustment, adjusting = adjusting_columns(data, loss)
-    covariates = Covariates.of(data, config.covariate_pairs, "covariate_pairs").columns
-    path = HiglassoFit(data, loss, adjusting, covariates, config)
+    adjusted = Adjusted.of(data, config.covariate_pairs, config.ties)
+    path = HiglassoFit(adjusted, config)
     penalties = _grid(path.strength.max() / path.total, config.penalty, config)
     additive: list[HiglassoFit] = []
 
@@ -246,9 +239,8 @@ def fit_higlasso(data: MixtureData, config: HiglassoConfig, context: Context) ->
 
     row, column, extras = len(penalties) - 1, len(pair_penalties) - 1, {}
     if config.penalty is None or config.pair_penalty is None:
-        folds = Folds(loss, context.folds(config.folds))
-        fits = [HiglassoFit(data, part, adjusting, covariates, config) for part in folds.training]
-        table = _cross_validate(fits, folds, (penalties, pair_penalties), config)
+        grids = penalties, pair_penalties
+        table = _cross_validate(adjusted, context.folds(config.folds), grids, config)
         row, column = divmod(int(np.nanargmin(table)), len(pair_penalties))
         extras = {
             "higlasso_penalty": ("higlasso_step", penalties),
@@ -267,13 +259,10 @@ def fit_higlasso(data: MixtureData, config: HiglassoConfig, context: Context) ->
         "Raise pair_penalty."
     )
     products, slopes = fit.kept()
-    return InteractionModel.of(
-        data,
-        loss,
+    return adjusted.model(
         FeatureProducts.among(fit.features, products),
-        np.r_[adjustment.original(fit.free), slopes],
+        np.r_[fit.free, slopes],
         extras={"penalty": penalties[row], "pair_penalty": pair_penalties[column], **extras},
         converged=converged,
         notes=(Note(crowding, "caution"),) if fit.crowded else (),
-        ties=config.ties,
     )

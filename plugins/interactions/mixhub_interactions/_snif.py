@@ -15,19 +15,11 @@ import attrs
 import numpy as np
 
 from mixhub import Note
-from mixhub.numerics import (
-    Array,
-    Covariates,
-    IntArray,
-    Likelihood,
-    informative_rows,
-    likelihood,
-    require_size,
-)
+from mixhub.numerics import Array, IntArray, Likelihood, informative_rows, require_size
 
 from ._candidates import Refit, Scores
-from ._features import FeatureProducts, Features, adjusting_columns, columns, mains
-from ._model import InteractionModel
+from ._features import FeatureProducts, Features, columns, mains
+from ._model import Adjusted, InteractionModel
 
 if TYPE_CHECKING:
     from mixhub import MixtureData
@@ -240,13 +232,12 @@ def _covariates_only(loss: Likelihood, adjusting: Array) -> Refit:
 
 
 def fit_snif(data: MixtureData, config: SnifConfig) -> InteractionModel:
-    loss = likelihood(data, config.ties)
-    adjustment, adjusting = adjusting_columns(data, loss)
-    covariates = Covariates.of(data, config.covariate_pairs, "covariate_pairs").columns
-    features = Features.of(data, data.weights, covariates, degree=3, orient=config.orient)
+    adjusted = Adjusted.of(data, config.covariate_pairs, config.ties)
+    loss, features = adjusted.loss, adjusted.features(degree=3, orient=config.orient)
     in_units = features.span[:, None, None] * np.array([[1.0], [0], [0]])
     features = attrs.evolve(features, maps=np.dstack([in_units, features.spanning(_NONLINEAR)]))
-    null, criterion = _covariates_only(loss, adjusting), Criterion.of(data, loss, config.criterion)
+    null = _covariates_only(loss, adjusted.columns)
+    criterion = Criterion.of(data, loss, config.criterion)
     # Near saturation the loss collapses, and the criterion would reward noise.
     fixed = len(null.design)
     most_parameters = fixed + min((len(data) - fixed) / 3, informative_rows(data))
@@ -263,16 +254,13 @@ def fit_snif(data: MixtureData, config: SnifConfig) -> InteractionModel:
         *(f for name in features.variables for f in (name, f"nl({name})[1]", f"nl({name})[2]")),
     )
     separation = f"{best.label!r} separates the outcome, so its coefficient has no finite value."
-    return InteractionModel.of(
-        data,
-        loss,
+    return adjusted.model(
         FeatureProducts.among(features, best.products, names),
-        np.r_[adjustment.original(best.coefficients[:fixed]), best.coefficients[fixed:]],
+        best.coefficients,
         extras={
             "snif_criterion": ("snif_step", [step.criterion for step in search.path]),
             "snif_step": [f"{number}. {step.label}" for number, step in enumerate(search.path)],
         },
         converged=not best.separated,
         notes=(Note(separation, "caution"),) if best.separated else (),
-        ties=config.ties,
     )
