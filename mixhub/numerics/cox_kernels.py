@@ -157,14 +157,15 @@ def expand(
 def compensated(state: State, risk: Array, hazard: Array, values: Array, events: float) -> Array:
     """``[row, column]``: ``values [step, column]`` summed over a row's weighted event, times
     ``events``, less their sum over its expected events, ``risk [row]`` times ``hazard [step]``."""
-    _, event, weights, first, stop, steps, _, _ = state
+    _, event, weights, first, stop, steps, _, opens = state
     times, columns = len(steps), values.shape[1]
+    # Each stratum starts from zero, or a large hazard in one would swamp those after it.
     cumulative = np.zeros((times + 1, columns))
     mean, forgone = np.zeros((times, columns)), np.zeros((times, columns))
     step = 0
     for k in range(times):
         for c in range(columns):
-            cumulative[k + 1, c] = cumulative[k, c]
+            cumulative[k + 1, c] = 0.0 if opens[k] else cumulative[k, c]
         for j in range(steps[k]):
             share = 1 / steps[k]
             for c in range(columns):
@@ -178,8 +179,9 @@ def compensated(state: State, risk: Array, hazard: Array, values: Array, events:
         start, end, own = first[i], stop[i], risk[i]
         if start >= end:
             continue
+        before = 0 if opens[start] else start
         for c in range(columns):
-            found[i, c] = own * (cumulative[start, c] - cumulative[end, c])
+            found[i, c] = own * (cumulative[before, c] - cumulative[end, c])
         if event[i] > 0:
             for c in range(columns):
                 found[i, c] += own * forgone[end - 1, c] + events * weights[i] * mean[end - 1, c]

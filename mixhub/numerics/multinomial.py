@@ -1,5 +1,7 @@
 """Multinomial logistic regression, seen from one category against the reference.
 
+    log(P(category k) / P(reference)) = x' b_k        (McCullagh and Nelder 1989, chapter 5)
+
 Every category is fitted at once. One category's coefficients then make a logistic model of it
 against the reference, whose information and scores have the other categories profiled out.
 statsmodels' MNLogit takes no weights, which surveys and resamples need.

@@ -9,12 +9,10 @@ import numpy as np
 
 from mixhub.contract.records import SCALES
 from mixhub.numerics.follow_up import prentice_entry
-from mixhub.outcomes.kind import Measure, Planted, Predictor, effect_measures, intercept_for
-from mixhub.outcomes.survival import Survival
+from mixhub.outcomes.kind import Measure, Planted, Predictor, effect_measures
+from mixhub.outcomes.survival import Survival, censoring_times, constant_hazard, survival_at
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from mixhub.contract.arrays import Array
     from mixhub.data.mixture import MixtureData, Rows
 
@@ -29,10 +27,10 @@ class StartStop(Survival):
         """Each interval ends early at an event. The subject's later ones stay as they are."""
         assert data.time is not None
         start = np.zeros(len(data)) if data.entry is None else data.entry
-        rate = _constant_hazard(predictor, data, data.time - start, data.outcome.mean())
+        rate = constant_hazard(predictor, data, data.time - start, data.outcome.mean())
         time = start + rng.exponential(1 / rate(data))
         fields = {"outcome": 1.0 * (time <= data.time), "time": np.minimum(time, data.time)}
-        return Planted(fields, {"survival": _survival(rate)})
+        return Planted(fields, {"survival": survival_at(rate)})
 
 
 class Recurrent(StartStop):
@@ -58,8 +56,8 @@ class CaseCohort(Recurrent):
         """The subcohort stands for the cohort, from which both kinds of row are drawn anew."""
         assert data.subcohort is not None and data.time is not None
         member, cohort = data.subcohort, data.take(data.subcohort)
-        end = _censoring(cohort, rng)
-        rate = _constant_hazard(predictor, cohort, end, max(cohort.outcome.mean(), 1 / len(cohort)))
+        end = censoring_times(cohort, rng)
+        rate = constant_hazard(predictor, cohort, end, max(cohort.outcome.mean(), 1 / len(cohort)))
         risk = -np.expm1(-rate(cohort) * end)
         anyone = rng.integers(len(cohort), size=len(data))
         who = np.where(member, anyone, rng.choice(len(cohort), len(data), p=risk / risk.sum()))
@@ -72,7 +70,7 @@ class CaseCohort(Recurrent):
             "time": time,
             "entry": prentice_entry(time, None, member),
         }
-        return Planted(fields, {"survival": _survival(rate)})
+        return Planted(fields, {"survival": survival_at(rate)})
 
 
 class Competing(Survival):
@@ -99,11 +97,11 @@ class Competing(Survival):
     def plant(self, data: MixtureData, predictor: Predictor, rng: np.random.Generator) -> Planted:
         """The competing events come at one rate for all."""
         assert data.competing is not None
-        end = _censoring(attrs.evolve(data, outcome=data.outcome + data.competing), rng)
+        end = censoring_times(attrs.evolve(data, outcome=data.outcome + data.competing), rng)
         other = np.count_nonzero(data.competing) / data.follow_up.sum()
         competing = rng.exponential(1 / other, len(data))
         first = np.minimum(end, competing)
-        rate = _constant_hazard(predictor, data, first, data.outcome.mean())
+        rate = constant_hazard(predictor, data, first, data.outcome.mean())
         time = np.minimum(rng.exponential(1 / rate(data)), first)
 
         def incidence(rows: Rows, times: Array) -> Array:
@@ -111,30 +109,9 @@ class Competing(Survival):
             return own / (own + other) * -np.expm1(-(own + other) * times)
 
         fields = {"outcome": 1.0 * (time < first), "competing": 1 * (time == competing)}
-        known = {"survival": _survival(rate), "incidence": incidence}
+        known = {"survival": survival_at(rate), "incidence": incidence}
         return Planted(fields | {"time": time, "entry": None}, known)
 
 
 class CompetingStartStop(Competing):
     metrics = StartStop.metrics
-
-
-def _censoring(data: MixtureData, rng: np.random.Generator) -> Array:
-    """``[row]``: lengths of follow-up, drawn from those that ended without an event."""
-    followed = data.follow_up
-    return rng.choice(np.append(followed[data.outcome == 0], followed.max()), len(data))
-
-
-def _constant_hazard(
-    predictor: Predictor, data: MixtureData, followed: Array, share: float
-) -> Callable[[Rows], Array]:
-    """The rates under which this ``share`` of the rows has an event while ``followed``."""
-    eta, unit = predictor(data), followed.max()
-    shift = intercept_for(
-        lambda a: -np.expm1(-np.exp(a + eta) * followed / unit), min(share, 0.99), eta
-    )
-    return lambda rows: np.exp(predictor(rows) + shift) / unit
-
-
-def _survival(rate: Callable[[Rows], Array]) -> Callable[[Rows, Array], Array]:
-    return lambda rows, times: np.exp(-np.outer(rate(rows), times))

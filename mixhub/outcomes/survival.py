@@ -18,6 +18,8 @@ from mixhub.outcomes.kind import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from mixhub.contract.arrays import Array
     from mixhub.data.mixture import MixtureData, Rows
 
@@ -65,15 +67,29 @@ class Survival(OutcomeKind):
         return np.pi**2 / 6
 
     def plant(self, data: MixtureData, predictor: Predictor, rng: np.random.Generator) -> Planted:
-        assert data.time is not None
-        eta, unit = predictor(data), data.time.max()
-        censoring = rng.choice(np.append(data.time[data.outcome == 0], unit), len(data))
-        share = min(data.outcome.mean(), 0.99)
-        shift = intercept_for(lambda a: -np.expm1(-np.exp(a + eta) * censoring / unit), share, eta)
-        time = unit * rng.exponential(size=len(data)) / np.exp(eta + shift)
+        end = censoring_times(data, rng)
+        rate = constant_hazard(predictor, data, end, data.outcome.mean())
+        time = rng.exponential(1 / rate(data))
+        fields = {"outcome": 1.0 * (time <= end), "time": np.minimum(time, end)}
+        return Planted(fields, {"survival": survival_at(rate)})
 
-        def survival(rows: Rows, times: Array) -> Array:
-            return np.exp(-np.outer(np.exp(predictor(rows) + shift), times / unit))
 
-        fields = {"outcome": 1.0 * (time <= censoring), "time": np.minimum(time, censoring)}
-        return Planted(fields, {"survival": survival})
+def censoring_times(data: MixtureData, rng: np.random.Generator) -> Array:
+    """``[row]``: lengths of follow-up, drawn from those that ended without an event."""
+    followed = data.follow_up
+    return rng.choice(np.append(followed[data.outcome == 0], followed.max()), len(data))
+
+
+def constant_hazard(
+    predictor: Predictor, data: MixtureData, followed: Array, share: float
+) -> Callable[[Rows], Array]:
+    """The rates under which this ``share`` of the rows has an event while ``followed``."""
+    eta, unit = predictor(data), followed.max()
+    shift = intercept_for(
+        lambda a: -np.expm1(-np.exp(a + eta) * followed / unit), min(share, 0.99), eta
+    )
+    return lambda rows: np.exp(predictor(rows) + shift) / unit
+
+
+def survival_at(rate: Callable[[Rows], Array]) -> Callable[[Rows, Array], Array]:
+    return lambda rows, times: np.exp(-np.outer(rate(rows), times))

@@ -81,6 +81,14 @@ def test_efron_scores_sum_to_the_gradient(seed):
     assert_allclose(total, -loss.derivatives(eta)[1] @ design, atol=1e-9)
 
 
+def test_a_stratums_level_of_risk_changes_no_score():
+    rng = np.random.default_rng(0)
+    rows, design, eta = survival_rows(rng), rng.normal(size=(30, 3)), rng.normal(size=30)
+    loss, apart = CoxLikelihood.of_times(*rows), eta + 40 * rows[-1]
+    assert_allclose(loss.scores(apart, design), loss.scores(eta, design), atol=1e-9)
+    assert_allclose(loss.trace_gradient(apart, design), loss.trace_gradient(eta, design), atol=1e-9)
+
+
 def test_a_row_without_weight_cannot_overflow_the_risks():
     loss, design, eta = example("efron", 1)
     assert (loss.weights == 0).any()

@@ -1,4 +1,8 @@
-"""Tail probabilities of quadratic forms in normal variables."""
+"""Tail probabilities of quadratic forms in normal variables.
+
+With M the moment generating function of a form Q, P(Q > 0) is the integral of M(s) / (2 pi i s)
+upwards through the saddle point (Rice 1980).
+"""
 
 import numpy as np
 from scipy import optimize

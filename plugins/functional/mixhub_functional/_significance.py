@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from mixhub.numerics import CentredDesign, Terms, newton, root, solve
+from mixhub.numerics import CentredDesign, Terms, newton, profile_out, root, solve
 
 from ._basis import association, standardised
 from ._quadratic_forms import mixture_tail, ratio_tail
@@ -45,8 +45,7 @@ class Null:
         """``columns [row, column]`` less what the covariates explain of their score."""
         fixed = self.adjusting.shape[1]
         information = self.loss.information(self.eta, np.hstack([self.adjusting, columns]))
-        explained = solve(information[:fixed, :fixed], information[:fixed, fixed:])
-        return columns - self.adjusting @ explained
+        return columns - self.adjusting @ profile_out(information, fixed).projection
 
     def dispersion(self, eta: Array, terms: int) -> tuple[float, int]:
         """Of a fit with this many further terms, and its residual degrees of freedom."""

@@ -3,7 +3,8 @@
 Each design column's coefficient is the product of three entries of one parameter vector, whose
 entry 0 is the constant 1. The loss is therefore quadratic in any one block of parameters. A block
 b costs ``penalty * exp(-max|b| / sigma) * ||b||``, which is not convex: the solver goes downhill
-from where it starts to a stationary point.
+from where it starts to a stationary point, a block at a time (Tseng and Yun 2009). This solves one
+step of ``Descent``, and is compiled because a block has at most nine parameters.
 """
 
 import numpy as np

@@ -25,7 +25,10 @@ _WIDEST = 4  # The columns of a pair of nonlinear blocks.
 
 @attrs.define(eq=False)
 class Refit:
-    """An unpenalised fit taken one Newton step at a time, so that a loser can be dropped early."""
+    """An unpenalised fit taken one Newton step at a time, so that a loser can be dropped early.
+
+    Finishing every fit, as ``descend`` would, makes a search a fifth to a half slower.
+    """
 
     likelihood: Likelihood
     design: Array  # [column, row]
@@ -118,12 +121,8 @@ def _solve_blocks(
 ) -> tuple[Array, Array, Mask]:
     """``gain``, ``step`` and ``new``, by a Cholesky factor of each block's information net of the
     fitted columns. One pass here replaces hundreds of tiny solves."""
-    gain, step, new = (
-        np.zeros(len(starts) - 1),
-        np.zeros(len(score)),
-        np.zeros(len(score), np.bool_),
-    )
-    factor = np.empty((_WIDEST, _WIDEST))
+    gain, factor = np.zeros(len(starts) - 1), np.empty((_WIDEST, _WIDEST))
+    step, new = np.zeros(len(score)), np.zeros(len(score), np.bool_)
     for block in range(len(gain)):
         start, size = starts[block], starts[block + 1] - starts[block]
         for a in range(size):

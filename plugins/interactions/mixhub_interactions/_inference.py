@@ -3,7 +3,11 @@
 They come from a model with every main effect and every pair. Where the data can carry it, that is
 fitted by maximum likelihood. Where they cannot, it is reached by one Newton step from the sparse
 fit, under a prior that each of that fit's higher-order coefficients may be wrong by about as much
-as a search can overlook. The prior's spread stays in the interval.
+as a search can overlook. The prior's spread stays in the interval:
+
+    step = (H + P)^-1 score,    covariance = dispersion * (H + P)^-1
+
+for the information H at the sparse fit and the prior's precision P.
 """
 
 from __future__ import annotations

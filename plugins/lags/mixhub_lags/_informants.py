@@ -1,5 +1,7 @@
 """The multiple-informant model (Sánchez et al. 2011).
 
+    link(mean) = intercept_t + covariates' lines_t + sum_j slope_jt x_jt,    for each window t
+
 Each window has its own regression, on that window's exposures and the covariates, among all who
 have them. Stacking the fits' influence by person gives their joint covariance, as estimating
 equations with independence would.

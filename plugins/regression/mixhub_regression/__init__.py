@@ -246,7 +246,7 @@ def mixhub_fit(method: str, data: MixtureData, config: Any, context: Context) ->
     if isinstance(config, _options.NegativeBinomialConfig):
         from ._negative_binomial import fit_negative_binomial
 
-        return fit_negative_binomial(data, config, context.intervals)
+        return fit_negative_binomial(data, config.robust, context.intervals)
     if isinstance(config, _options.ZeroInflatedConfig):
         from ._zero_inflated import fit_zero_inflated
 

@@ -1,5 +1,7 @@
 """Fine and Gray's (1999) regression of the subdistribution hazard, in linear time.
 
+    cumulative incidence by t = 1 - exp(-baseline(t) * exp(x' b))
+
 Someone with a competing event at s stays in the risk set at a later t, with the weight
 G(t-) / G(s-), where G is the Kaplan-Meier curve of censoring. That is a factor of t times a factor
 of s, so running sums replace the row for each person and time (Kawaguchi et al. 2021).
@@ -20,7 +22,6 @@ from mixhub.numerics import (
     Likelihood,
     center_columns,
     identified_fit,
-    invert,
     require_enough_rows,
 )
 
@@ -63,6 +64,7 @@ class SubdistributionLikelihood(Likelihood):
 
     link = "log"
     has_intercept = False
+    profiled = True
 
     times: Array  # [time]: of the events
     events: Array  # [time]: their weight
@@ -116,9 +118,8 @@ class SubdistributionLikelihood(Likelihood):
         loss = self.events @ np.log(total) - events @ (eta - eta.max())
         return float(loss), expected - events, expected
 
-    def information(self, eta: Array, design: Array, curvature: Array | None = None) -> Array:
-        means = self.means(eta, design)
-        return super().information(eta, design, curvature) - (means.T * self.events) @ means
+    def risk_set_means(self, eta: Array, design: Array) -> Array:
+        return self.means(eta, design) * np.sqrt(self.events)[:, None]
 
     def scores(self, eta: Array, design: Array) -> Array:
         means = self.means(eta, design)
@@ -189,6 +190,6 @@ def fit_fine_gray(data: MixtureData, *, intervals: bool) -> FineGrayModel:
     design = CentredDesign(data, loss, columns, center_columns(columns, intercept=False))
     model, solution = identified_fit(terms, design, ties="breslow")
     if intervals:
-        errors = design.errors(solution.eta, invert(solution.information), 1.0, robust=True)
+        errors = design.errors(solution.eta, solution.inverse(), 1.0, robust=True)
         model = attrs.evolve(model, **errors)
     return FineGrayModel(**attrs.asdict(model, recurse=False), design=design)

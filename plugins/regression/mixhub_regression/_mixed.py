@@ -33,11 +33,8 @@ def fit_mixed(data: MixtureData, config: MixedConfig, intervals: bool) -> Correl
     _require_estimable(data, groups)
     model = independent_fit(data, config, intervals)
     design, notes = CentredDesign.of(model.terms, data), list(model.notes)
-    start, columns, to_original = (
-        design.centred(model.coefficients),
-        np.ones((len(data), 1)),
-        np.eye(1),
-    )
+    start = design.centred(model.coefficients)
+    columns, to_original = np.ones((len(data), 1)), np.eye(1)
     if config.slope and groups.sizes.max() <= 2:
         notes.append(TWO_VISITS)
     elif config.slope:

@@ -1,8 +1,8 @@
 """Negative binomial regression: counts with mean mu and variance mu + mu^2 / theta (Lawless 1987).
 
 At a given theta, its score and expected information are those of a Poisson regression with each
-row's weight multiplied by theta / (theta + mu). So the shared likelihood fits it, with rates,
-sampling weights and their errors, which statsmodels' negative binomial does not take.
+row's weight multiplied by theta / (theta + mu). So it has that one's errors, with rates
+and sampling weights, which statsmodels' negative binomial does not take.
 """
 
 from __future__ import annotations
@@ -13,14 +13,7 @@ import attrs
 import numpy as np
 from scipy import optimize, special
 
-from mixhub.numerics import (
-    BasisModel,
-    CentredDesign,
-    descend,
-    fit_basis,
-    invert,
-    solve,
-)
+from mixhub.numerics import BasisModel, CentredDesign, Likelihood, fit_basis, invert, newton
 
 from ._linear import linear_terms
 
@@ -29,8 +22,6 @@ if TYPE_CHECKING:
 
     from mixhub import MixtureData
     from mixhub.numerics import Array
-
-    from ._options import NegativeBinomialConfig
 
 # Beyond the upper limit, the variance is Poisson's for any count that a study meets.
 _LOG_THETA_RANGE = np.log(1e-6), np.log(1e6)
@@ -47,27 +38,32 @@ class NegativeBinomialModel(BasisModel):
 
 
 @attrs.frozen(eq=False)
-class _Counts:
-    """Gamma functions are taken only at the ``distinct`` counts, whose weights are ``totals``."""
+class _Counts(Likelihood):
+    """The likelihood of the log rate at one ``theta``, apart from what does not depend on the rate.
 
-    data: MixtureData
+    Gamma functions are taken only at the ``distinct`` counts, whose weights are ``totals``.
+    """
+
+    time_at_risk: Array
     distinct: Array
     totals: Array
+    theta: float = np.inf
 
     @classmethod
-    def of(cls, data: MixtureData) -> _Counts:
+    def of_data(cls, data: MixtureData) -> _Counts:
         distinct, which = np.unique(data.outcome, return_inverse=True)
-        return cls(data, distinct, np.bincount(which, data.weights))
+        state = Likelihood.of("count", data.outcome, data.weights).state
+        return cls(state, data.time_at_risk, distinct, np.bincount(which, data.weights))
 
-    def loss(self, mean: Array, theta: float) -> float:
-        """The negative log likelihood, apart from what does not depend on the ``mean``."""
-        counts = self.data.outcome
-        by_row = (counts + theta) * np.log1p(mean / theta) - special.xlogy(counts, mean)
-        return float(self.data.weights @ by_row)
+    def derivatives(self, eta: Array) -> tuple[float, Array, Array]:
+        counts, theta, mean = self.state.outcome, self.theta, self.time_at_risk * np.exp(eta)
+        loss = self.weights @ ((counts + theta) * np.log1p(mean / theta) - counts * eta)
+        share = self.weights * theta / (theta + mean)
+        return loss, share * (mean - counts), share * mean * (counts + theta) / (theta + mean)
 
-    def best_theta(self, mean: Array) -> float:
+    def best_theta(self, eta: Array) -> float:
         """Infinite if the likelihood rises all the way to Poisson's."""
-        counts, weights = self.data.outcome, self.data.weights
+        counts, weights, mean = self.state.outcome, self.weights, self.time_at_risk * np.exp(eta)
 
         def score(log_theta: float) -> float:
             theta = np.exp(log_theta)
@@ -81,50 +77,38 @@ class _Counts:
 
 
 def fit_negative_binomial(
-    data: MixtureData, config: NegativeBinomialConfig, intervals: bool
+    data: MixtureData, robust: bool | None, intervals: bool
 ) -> NegativeBinomialModel:
-    terms, counts = linear_terms(data), _Counts.of(data)
+    terms, counts = linear_terms(data), _Counts.of_data(data)
     # Poisson's fit is the start, and the check that the data identify the model.
-    poisson = fit_basis(terms, data, intervals=False)
+    model = fit_basis(terms, data, intervals=False)
     design = CentredDesign.of(terms, data)
-    columns, coefficients = design.columns, design.centred(poisson.coefficients)
-
-    def mean_at(point: Array) -> Array:
-        return data.time_at_risk * np.exp(columns @ point)
-
-    def evaluate(point: Array) -> tuple[float, Array]:
-        mean = mean_at(point)
-        return counts.loss(mean, theta), mean
-
-    def step(point: Array, local: tuple[float, Array]) -> tuple[Array, float]:
-        mean = local[1]
-        share = theta / (theta + mean)
-        score = (data.weights * share * (data.outcome - mean)) @ columns
-        curvature = data.weights * mean * share * (data.outcome + theta) / (theta + mean)
-        move = solve(design.steadied((columns.T * curvature) @ columns), score)
-        return move, score @ move
-
+    coefficients = design.centred(model.coefficients)
+    theta, converged = counts.best_theta(design.columns @ coefficients), False
     # The coefficients and theta are orthogonal, so taking turns soon settles.
-    theta, converged = counts.best_theta(mean_at(coefficients)), False
     for _ in range(50):
         if converged or np.isinf(theta):
             break
-        found = descend(evaluate, step, coefficients, tolerance=1e-10)
-        coefficients, previous = found.point + found.move, theta
-        theta = counts.best_theta(mean_at(coefficients))
-        converged = found.converged and abs(np.log(theta / previous)) < 1e-7
+        at_theta = attrs.evolve(counts, theta=theta)
+        found = newton(at_theta, design.columns, start=coefficients, tolerance=1e-10)
+        coefficients, theta = found.coefficients, counts.best_theta(found.eta)
+        converged = found.converged and abs(np.log(theta / at_theta.theta)) < 1e-7
     if np.isinf(theta):
-        poisson = fit_basis(terms, data, intervals=intervals, robust=config.robust)
-        poisson = attrs.evolve(poisson, notes=(NOT_OVERDISPERSED, *poisson.notes))
-        return NegativeBinomialModel(**attrs.asdict(poisson, recurse=False), theta=theta)
-    model = attrs.evolve(poisson, coefficients=design.uncentred(coefficients), converged=converged)
-    if intervals:
-        working = design.loss.reweighted(data.weights * theta / (theta + mean_at(coefficients)))
-        model = _with_errors(model, attrs.evolve(design, loss=working), config.robust)
+        model = fit_basis(terms, data, intervals=intervals, robust=robust)
+        model = attrs.evolve(model, notes=(NOT_OVERDISPERSED, *model.notes))
+    else:
+        coefficients = design.uncentred(coefficients)
+        model = attrs.evolve(model, coefficients=coefficients, converged=converged)
+        if intervals:
+            model = _with_errors(model, design, theta, robust)
     return NegativeBinomialModel(**attrs.asdict(model, recurse=False), theta=theta)
 
 
-def _with_errors(model: BasisModel, design: CentredDesign, robust: bool | None) -> BasisModel:
-    eta = model.predict(design.data)
+def _with_errors(
+    model: BasisModel, design: CentredDesign, theta: float, robust: bool | None
+) -> BasisModel:
+    data, eta = design.data, model.predict(design.data)
+    weights = data.weights * theta / (theta + data.time_at_risk * np.exp(eta))
+    design = attrs.evolve(design, loss=design.loss.reweighted(weights))
     errors, unequal = design.usual_errors(eta, invert(design.information(eta)), 1.0, robust)
     return attrs.evolve(model, notes=(SANDWICH,) if unequal else model.notes, **errors)

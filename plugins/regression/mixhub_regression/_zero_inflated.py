@@ -20,7 +20,6 @@ from mixhub.numerics import Terms, fit_basis, invert, require_at_most
 
 from ._linear import linear_terms
 from ._negative_binomial import SANDWICH, fit_negative_binomial
-from ._options import NegativeBinomialConfig
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,10 +91,12 @@ def fit_zero_inflated(
 ) -> ZeroInflatedModel | BasisModel:
     terms, fixed = linear_terms(data), 1 + len(data.covariate_names)
     require_at_most(fixed + len(terms.names), MAX_COLUMNS, "terms", "Use negative_binomial")
-    plain, theta = fit_basis(terms, data, robust=config.robust), np.inf
     if config.distribution == "negative_binomial":
-        plain = fit_negative_binomial(data, NegativeBinomialConfig(robust=config.robust), True)
-        theta = plain.theta
+        overdispersed = fit_negative_binomial(data, config.robust, intervals=True)
+        plain: BasisModel = overdispersed
+        theta = overdispersed.theta
+    else:
+        plain, theta = fit_basis(terms, data, robust=config.robust), np.inf
     design = terms.design(data, intercept=True)
     # The optimiser needs columns of one size: coefficients = restore @ its parameters.
     restore = np.diag(np.r_[1, 1 / design[:, 1:].std(axis=0)])
