@@ -27,13 +27,14 @@ if TYPE_CHECKING:
     from mixhub.numerics.likelihoods import Expansion
 
 
-def within_sets(columns: Array, sets: IntArray) -> Array:
-    """``[row, column]`` less each set's mean; exactly zero where a set has one value."""
+def within_sets(columns: Array, sets: IntArray, weights: Array | float = 1.0) -> Array:
+    """``[row, column]`` less each set's weighted mean; exactly zero where a set has one value."""
     member = np.empty(sets.max() + 1, dtype=np.int64)
     member[sets] = np.arange(len(sets))
-    centred, size = columns - columns[member[sets]], np.bincount(sets).clip(1)
+    centred = columns - columns[member[sets]]
+    size = np.bincount(sets, weights * np.ones(len(sets))).clip(1e-300)
     for column in centred.T:
-        column -= (np.bincount(sets, column) / size)[sets]
+        column -= (np.bincount(sets, weights * column) / size)[sets]
     return centred
 
 
@@ -80,11 +81,7 @@ class SeveralCasesLikelihood(MatchedLikelihood):
 
     def _centred(self, eta: Array, design: Array) -> Array:
         """``design``, shifted within each set so that S has mean zero."""
-        share = self._moments(eta, design[:, :0]).chance / self._totals(self.state.outcome).clip(1)
-        centred = design.copy()
-        for column in centred.T:
-            column -= self._totals(share * column)
-        return centred
+        return within_sets(design, self._set, self._moments(eta, design[:, :0]).chance)
 
     def _hessian_times(self, eta: Array, design: Array) -> Array:
         return self.weights[:, None] * self._moments(eta, self._centred(eta, design)).first

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse, special
 
+from mixhub.numerics.conditional import within_sets
+
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array
     from mixhub.data.mixture import MixtureData
@@ -48,7 +50,9 @@ def sandwich_df(
     """
     if data.design.replicates is not None or not len(inverse):
         return data.df
-    if data.outcome_kind.timed:  # The baseline hazard acts as an intercept.
+    if data.baseline_strata is not None:  # Each baseline hazard acts as an intercept.
+        design = within_sets(design, data.baseline_strata, curvature)
+    elif data.outcome_kind.timed:
         design = design - curvature @ design / curvature.sum()
     units, unit = np.unique(data.unit, return_inverse=True)
     grouped = (data.design.clustered or data.design.stratified) and not data.design.by_subject

@@ -120,6 +120,17 @@ def test_a_fading_effect_is_found(load_cohort, cohort_table):
     assert p_values.min() < 1e-6
 
 
+def test_a_covariates_level_in_each_stratum_changes_no_interval(cohort_table, load_cohort):
+    design = {"baseline_strata": "stratum", **WEIGHTED}
+    apart = cohort_table["age"] + 2000 * pd.factorize(cohort_table["stratum"])[0]
+    near, far = (
+        mh.fit("cox", load_cohort(table, **design)).model
+        for table in (cohort_table, cohort_table.assign(age=apart))
+    )
+    assert_allclose(far.standard_errors(), near.standard_errors(), rtol=1e-6)
+    assert far.df == pytest.approx(near.df)
+
+
 def test_thousands_of_unpenalised_products_are_refused():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(2500, 63))).add_prefix("x")
