@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from scipy import special
 from mixhub.contract.errors import MixhubError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from numpy.typing import ArrayLike
 
@@ -30,6 +31,25 @@ def distinct(labels: Sequence[str]) -> list[str]:
         seen[label] += 1
         numbered.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
     return numbered
+
+
+def dataset(
+    variables: Mapping[str, Any],
+    coordinates: Mapping[str, Any],
+    about: dict[str, Any] | None = None,
+) -> xr.Dataset:
+    """``xarray.Dataset``, but each index of names is made once, since pandas is slow to."""
+    indexed = dict(coordinates)
+    for dim, labels in coordinates.items():
+        names = np.asarray(labels if isinstance(labels, list | np.ndarray) else None)
+        if names.ndim == 1 and names.dtype.kind == "U":
+            indexed[dim] = _index(dim, tuple(names.tolist()))
+    return xr.Dataset(variables, indexed, about)
+
+
+@functools.lru_cache(maxsize=64)
+def _index(dim: str, labels: tuple[str, ...]) -> xr.IndexVariable:
+    return xr.IndexVariable(dim, np.array(labels, dtype=str))
 
 
 def pair_coordinates(names: Sequence[str]) -> dict[str, Any]:
@@ -84,7 +104,7 @@ def selection(
     if sets is not None:
         for name, values in zip(("signal_set", "signal_set_probability"), sets, strict=True):
             variables[name] = "exposure", np.asarray(values, dtype=float), {"pool": "first"}
-    return xr.Dataset(variables, coordinates)
+    return dataset(variables, coordinates)
 
 
 def shown(
@@ -158,4 +178,4 @@ def parameter_table(
     }
     if refitted is not None:
         variables["refitted"] = dims, wald_table(np.array(refitted, float, ndmin=1), se, df)
-    return xr.Dataset(variables, {"term": distinct(terms), "stat": PARAMETER_STATS})
+    return dataset(variables, {"term": distinct(terms), "stat": PARAMETER_STATS})

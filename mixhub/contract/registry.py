@@ -80,6 +80,7 @@ class Registry:
         self.failures: dict[str, str] = {}
         self._left_behind: dict[str, str] = {}
         self._callers: dict[tuple[str, str], Any] = {}
+        self._offers = self.offers()
         self._manager = pluggy.PluginManager("mixhub")
         self._manager.add_hookspecs(hookspecs)
         for point, package, version in _entry_points():
@@ -127,7 +128,7 @@ class Registry:
         if name not in self.providers:
             raise MixhubError(f"No plugin named {name!r} was registered.")
         self._manager.unregister(self.providers.pop(name).plugin)
-        self._callers.clear()
+        self._callers, self._offers = {}, self.offers()
 
     def _add(self, key: str, provider: Provider) -> None:
         self._manager.register(provider.plugin, key)
@@ -139,7 +140,7 @@ class Registry:
             raise
         specs = tuple(attrs.evolve(spec, family=spec.family or provider.name) for spec in declared)
         self.providers[key] = attrs.evolve(provider, specs=specs)
-        self._callers.clear()
+        self._callers, self._offers = {}, self.offers()
 
     def _declared(self, hook: str, plugin: object, record: type) -> list[Any]:
         implementations = getattr(self._manager.hook, hook).get_hookimpls()
@@ -210,7 +211,7 @@ class Registry:
         """The one provider of a method, and its spec."""
         if name in self._left_behind:
             raise LeftBehind(f"{name!r} could not be pickled ({self._left_behind[name]})")
-        offers = self.offers()
+        offers = self._offers
         if name not in offers:
             failed = "".join(f"\n{who} failed to load: {why}" for who, why in self.failures.items())
             raise MixhubError(f"There is no method {name!r}. {suggest(name, offers)}{failed}")

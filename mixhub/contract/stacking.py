@@ -59,7 +59,8 @@ class Stack:
             values = values.transpose([own.index(dim) for dim in inner if dim in own])
             values = values[tuple(slice(None) if dim in own else None for dim in inner)]
             cells = np.ix_(*(positions.get(dim, range(len(self.labels[dim]))) for dim in inner))
-            joined[(*place.values(), *cells, ...)] = values
+            at: Any = (*place.values(), *cells, ...)
+            joined[at] = values
         return dims, joined
 
 

@@ -10,6 +10,7 @@ from mixhub.data.impute.ready import as_observed
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray, Mask
+    from mixhub.data.mixture import MixtureData
     from mixhub.data.prepare.cohort import Sample
     from mixhub.data.prepare.preparation import Preparation
 
@@ -65,13 +66,18 @@ def hidden_cells(counts: Array) -> Mask:
     return np.outer(levels, groups)
 
 
-def shown_sizes(people: Array, cases: Array | None) -> tuple[Array, Array | None]:
-    """The ``people`` and ``cases`` in one variable's levels, NaN where Table 1 withholds them."""
+def head_counts(members: Mask, data: MixtureData) -> Array:
+    """``[1 or 2, ...]``: the people among ``members [..., row]``, and then any cases."""
+    counted = [members, members & (data.outcome > 0)] if data.outcome_kind.case else [members]
+    return np.apply_along_axis(head_count, -1, np.array(counted), data.subject)
+
+
+def shown_sizes(counts: Array) -> Array:
+    """The ``head_counts`` of one variable's levels, NaN where Table 1 withholds them."""
+    people, *cases = counts
     small = hidden_levels(people)
-    if cases is not None:
-        hidden = hidden_cells(np.column_stack([people - cases, cases])).any(axis=1)
-        cases = np.where(small | hidden, np.nan, cases)
-    return np.where(small, np.nan, people), cases
+    exposed = [hidden_cells(np.column_stack([people - ill, ill])).any(axis=1) for ill in cases]
+    return np.where([small, *(small | each for each in exposed)], np.nan, counts)
 
 
 def singles_out(values: Array, subject: IntArray | None = None) -> bool:

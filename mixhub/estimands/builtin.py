@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from mixhub.estimands.visits import OVER_VISITS
 from mixhub.estimands.windows import WINDOW_ESTIMANDS
 
 if TYPE_CHECKING:
+    from mixhub.contract.arrays import IntArray
     from mixhub.contract.registry import Registry
     from mixhub.estimands.inquiry import Inquiry, Variable
     from mixhub.fitting.fitted import Fitted
@@ -71,13 +72,17 @@ def _reri(profiles: Profiles) -> Contrast:
     return _interaction(profiles)._replace(measures=excess, relative_to=profiles.corners[0])
 
 
+def _response(profiles: Profiles, along: IntArray, *held: Any) -> Contrast:
+    """The response ``along`` some profiles; against the one ``held``, if it is only a ratio."""
+    if not (kind := profiles.data.outcome_kind).relative:
+        return Contrast([along])
+    return Contrast([along], [profiles.add(*held)], measures={"": kind.response})
+
+
 def _curve(profiles: Profiles) -> Contrast:
-    along = profiles.add(HELD, profiles.exposures[:, None], GRID)
-    curve, kind = Contrast([along], labels={"quantile": QUANTILES}), profiles.data.outcome_kind
-    if not kind.relative:
-        return curve
-    held = profiles.add(HELD, profiles.exposures[:, None], HELD)
-    return curve._replace(minus=[held], measures={"": kind.response})
+    each = profiles.exposures[:, None]
+    curve = _response(profiles, profiles.add(HELD, each, GRID), HELD, each, HELD)
+    return curve._replace(labels={"quantile": QUANTILES})
 
 
 def _mixture_curve(profiles: Profiles) -> Contrast:
@@ -118,10 +123,7 @@ def _surface(inquiry: Inquiry) -> dict[str, Variable]:
     dims = "first_quantile", "second_quantile"
 
     def over_the_pair(profiles: Profiles) -> Contrast:
-        levels = Contrast([profiles.add(HELD, first, grid[:, None], second, grid)])
-        if not (kind := profiles.data.outcome_kind).relative:
-            return levels
-        return levels._replace(minus=[profiles.add([[HELD]])], measures={"": kind.response})
+        return _response(profiles, profiles.add(HELD, first, grid[:, None], second, grid), [[HELD]])
 
     (plan,) = inquiry.plans([Estimand("surface", dims, _always, over_the_pair)])
     contrast = plan.contrasts["surface"]

@@ -122,7 +122,8 @@ class Plan:
     def _without_interaction(self, fitted: Fitted, tangents: Tangents) -> dict[str, Spread]:
         found = others(fitted, tangents) if (others := self.without({"interaction"})) else {}
         contrast = self.contrasts["interaction"]
-        like = fitted.link_values(self.profiles.rows(slice(1)), tangents).marginal()
+        like = next(iter(found.values()), None)
+        like = (like or fitted.link_values(self.profiles.rows(slice(1)), tangents)).marginal()
         shape = len(like.values), len(contrast.plus[0]), 1, len(contrast.measures)
         found["interaction"] = Spread(np.zeros(shape), like.linearised)
         return {name: found[name] for name in self.contrasts}

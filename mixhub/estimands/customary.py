@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mixhub.contract.records import SCALES, Scale
+from mixhub.contract.records import Scale
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from mixhub.data.mixture import MixtureData
     from mixhub.fitting.fitted import Fitted
 
 
@@ -31,7 +30,9 @@ def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
     if named is None or "parameters" not in summary:
         return {}
     table = summary.variables["refitted" if "refitted" in summary else "parameters"]
-    scale = _scale(fitted.data, named.link or fitted.record.link)
+    link = named.link or fitted.record.link
+    scale = fitted.data.outcome_kind.scale_on(link, fitted.data)
+    scale = scale or Scale(link, 0.0, False, f"difference on the {link} scale")
     quoted = summary.get_index("term").isin(named.terms)
     values = np.where(quoted[:, None], table.transpose("term", "stat").values, np.nan)
     if scale.is_ratio:
@@ -39,18 +40,3 @@ def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
         values[:, on_scale] = np.exp(values[:, on_scale])
     marks = scale_marks(scale, named.description) | {"customary": 1}
     return {"customary": (("term", "stat"), values, marks)}
-
-
-def _scale(data: MixtureData, link: str) -> Scale:
-    """The scale on which a difference in the linear predictor is the effect."""
-    if data.matched is not None:
-        return SCALES["odds_ratio"]
-    if data.outcome_kind.timed:
-        # In discrete time, a logit is that of the hazard.
-        names = {"log": "hazard_ratio", "cloglog": "hazard_ratio", "logit": "odds_ratio"}
-        suitable = [SCALES.get(names.get(link, ""))]
-    else:
-        suitable = [m.scale for m in data.outcome_kind.scales(data).values() if m.link == link]
-    # A logged outcome's difference is also a ratio, which reads better.
-    scales = sorted(filter(None, suitable), key=lambda scale: not scale.is_ratio)
-    return scales[0] if scales else Scale(link, 0.0, False, f"difference on the {link} scale")

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from mixhub.contract.errors import MixhubError
-from mixhub.contract.labels import pair_coordinates
+from mixhub.contract.labels import dataset, pair_coordinates
 from mixhub.estimands.builtin import find_estimands, known_estimands
 from mixhub.estimands.contrasts import Contrast
 from mixhub.estimands.customary import scale_marks
@@ -19,6 +18,8 @@ from mixhub.estimands.profiles import GRID, HELD, HIGH, LOW, Settings
 from mixhub.estimands.support import outlying
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from mixhub.contract.arrays import Array
     from mixhub.estimands.question import Question
     from mixhub.fitting.fit import Fit
@@ -73,7 +74,7 @@ def effects(
         variables[name] = _own_variable(inquiry, name)
     variables["own_estimates"] = (), "\n".join(own)
     described = describe_profile(inquiry.settings, question, times)
-    return xr.Dataset(variables, coordinates, described | {"cautions": "\n".join(inquiry.cautions)})
+    return dataset(variables, coordinates, described | {"cautions": "\n".join(inquiry.cautions)})
 
 
 def _own_variable(inquiry: Inquiry, name: str) -> tuple[Any, ...]:

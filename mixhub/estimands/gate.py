@@ -35,9 +35,7 @@ class Gated(NamedTuple):
 def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
     """Check ``[..., time, scale, stat]``. An effect that fails on one scale fails on all."""
     table = table.copy()
-    estimate, se, lower, upper = (
-        table[..., STATS.index(stat)] for stat in ("estimate", "se", "lower", "upper")
-    )
+    estimate, se, lower, upper, *_ = np.moveaxis(table, -1, 0)
     measures = list(contrast.measures.values())
     can_separate = np.isfinite(kind.bounds[0])
     ratios = np.array([can_separate and bool(m.scale and m.scale.is_ratio) for m in measures])
@@ -52,8 +50,7 @@ def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
         risks = measure.quantity in ("mean", "survival", "incidence") and kind.bounds == (0, 1)
         if risks and measure.link == "identity" and contrast.minus:
             _keep_within(len(contrast.plus), estimate[..., k], lower[..., k], upper[..., k])
-    for stat in {"se", "lower", "upper", "p_value"} & set(STATS):
-        table[..., STATS.index(stat)][unbounded] = np.nan
+    table[unbounded, :, STATS.index("se") : STATS.index("p_value") + 1] = np.nan
     table[lost] = np.nan
     return Gated(table, lost, bool(unbounded.any()))
 

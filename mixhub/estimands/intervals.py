@@ -260,9 +260,9 @@ def summarise(imputed: Sequence[Estimates], name: str, measures: Sequence[Measur
 
     Every statistic but ``shrunken`` comes from one model, the one that gives intervals.
     """
-    own = centre = np.mean([each.estimate[name] for each in imputed], axis=0)
+    own = centre = np.add.reduce([each.estimate[name] for each in imputed]) / len(imputed)
     if all(name in each.centre for each in imputed):
-        centre = np.mean([each.centre[name] for each in imputed], axis=0)
+        centre = np.add.reduce([each.centre[name] for each in imputed]) / len(imputed)
     table = np.full((len(STATS), *own.shape), np.nan)
     if all(name in each.spread for each in imputed):
         table[1:5] = _uncertainty(imputed, name, np.array([_null(each) for each in measures]))
@@ -281,7 +281,9 @@ def beside_interval(own: Array, centre: Array, left_out: Mask) -> tuple[Array, A
     The method's own stands alone for an effect that the interval's model has ``left_out``.
     """
     estimate = np.where(left_out, own, centre)
-    return estimate, np.where(np.isclose(own, estimate, rtol=1e-9, atol=0), np.nan, own)
+    with np.errstate(invalid="ignore"):
+        same = (own == estimate) | (np.abs(own - estimate) < 1e-9 * np.abs(estimate))
+    return estimate, np.where(same, np.nan, own)
 
 
 def _null(measure: Measure) -> float:
@@ -293,9 +295,6 @@ def _null(measure: Measure) -> float:
 
 def _uncertainty(imputed: Sequence[Estimates], name: str, null: Array) -> Array:
     """The standard error, the limits, and the p value that agrees with them."""
-    centres = np.array([each.centre[name] for each in imputed])
-    variances = np.array([each.variance(name) for each in imputed])
-    centre, total, df = rubin(centres, variances, min(each.interval.df for each in imputed))
     if imputed[0].posterior or (imputed[0].percentile and len(imputed) == 1):
         draws = np.concatenate([each.spread[name] for each in imputed])
         draws = draws[~np.isnan(draws.reshape(len(draws), -1)).all(axis=1)]
@@ -304,8 +303,13 @@ def _uncertainty(imputed: Sequence[Estimates], name: str, null: Array) -> Array:
         p_value = np.minimum(2 * beyond.clip(1) / len(draws), 1)
         p_value = np.where(np.isnan(null) | imputed[0].posterior, np.nan, p_value)
     else:
+        centres = np.array([each.centre[name] for each in imputed])
+        variances = np.array([each.variance(name) for each in imputed])
+        centre, total, df = rubin(centres, variances, min(each.interval.df for each in imputed))
         se = np.sqrt(total)
-        limits = centre + np.multiply.outer([-1, 1], critical_value(df) * se)
+        # A t quantile is slow, and one imputation's effects all have the same.
+        margin = critical_value(df if len(imputed) > 1 else imputed[0].interval.df) * se
+        limits = np.array([centre - margin, centre + margin])
         with np.errstate(divide="ignore", invalid="ignore"):
             p_value = 2 * special.stdtr(df, -np.abs(centre - null) / se)
     # A zero width means that the model leaves the effect out, not that it is known.

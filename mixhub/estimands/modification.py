@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from mixhub.data.small_cells import shown_sizes
+from mixhub.data.small_cells import head_counts, shown_sizes
 from mixhub.estimands.intervals import COVARIANCE, POSTERIOR, Estimates
 from mixhub.estimands.pooling import rubin
 from mixhub.estimands.spread import Tangents
@@ -62,15 +62,12 @@ def effects_by_level(inquiry: Inquiry, estimands: Sequence[Estimand]) -> dict[st
 
 def _sizes(completed: Sequence[CohortData], modifiers: list[list[int]]) -> dict[str, Variable]:
     """Each level's people and cases, unweighted. An imputed level counts for no one."""
-    data, rows, cases = completed[0], list[float](), list[float]()
+    sizes = []
     for positions in modifiers:
         members = np.all([[each.in_level(k) for k in positions] for each in completed], axis=0)
-        ill = members @ data.outcome if data.outcome_kind.case else None
-        people, ill = shown_sizes(members.sum(axis=1), ill)
-        rows.extend(people)
-        cases.extend(() if ill is None else ill)
-    sizes = {"level_rows": rows, "level_cases": cases}
-    return {name: (("level",), np.array(counts)) for name, counts in sizes.items() if counts}
+        sizes.append(shown_sizes(head_counts(members, completed[0])))
+    named = zip(["level_rows", "level_cases"], np.hstack(sizes), strict=False)
+    return {name: (("level",), counts) for name, counts in named}
 
 
 def modification_p_value(levels: Sequence[Sequence[Estimates]], name: str, aligned: bool) -> Array:

@@ -13,7 +13,7 @@ from mixhub.contract.errors import MixhubError
 from mixhub.contract.labels import PARAMETER_STATS, shown
 from mixhub.contract.records import Estimand
 from mixhub.contract.tables import EffectTable, ExposureValues, GroupSizes, JointTests, Table
-from mixhub.data.small_cells import head_count, shown_sizes
+from mixhub.data.small_cells import head_counts, shown_sizes
 from mixhub.estimands import intervals
 from mixhub.estimands.inquiry import Inquiry
 from mixhub.numerics.joint_test import joint_p_value
@@ -103,18 +103,15 @@ def _effects(
 
 def _sizes(table: GroupSizes, completed: Sequence[CohortData], count: int) -> dict[str, Any]:
     """Unweighted, averaged over imputations, and withheld where they would describe few people."""
-    kind, dims = completed[0].outcome_kind, ("exposure", table.dim)
-    totals = []
-    for data in completed:
-        members = table.groups(data).T[:, None] == np.arange(count)[:, None]
-        counted = np.array([members, members & (data.outcome > 0)])
-        totals.append(np.apply_along_axis(head_count, -1, counted, data.subject))
-    rows, cases = np.full((2, *np.shape(totals)[2:]), np.nan)
-    for j, (people, ill) in enumerate(zip(*np.mean(totals, axis=0).round(), strict=True)):
-        used = people > 0
-        rows[j, used], shown_cases = shown_sizes(people[used], ill[used] if kind.case else None)
-        cases[j, used] = shown_cases
-    found = {f"{table.name}_rows": (dims, rows, {"heading": "n"})}
-    if kind.case:
-        found[f"{table.name}_cases"] = dims, cases, {"heading": f"{kind.case.capitalize()}s"}
-    return found
+    totals = [
+        head_counts(table.groups(data).T[:, None] == np.arange(count)[:, None], data)
+        for data in completed
+    ]
+    sizes = np.full(totals[0].shape, np.nan)
+    for j, counts in enumerate(np.mean(totals, axis=0).round().swapaxes(0, 1)):
+        sizes[:, j, counts[0] > 0] = shown_sizes(counts[:, counts[0] > 0])
+    headings = {"rows": "n", "cases": f"{completed[0].outcome_kind.case}s".capitalize()}
+    return {
+        f"{table.name}_{ending}": (("exposure", table.dim), values, {"heading": heading})
+        for (ending, heading), values in zip(headings.items(), sizes, strict=False)
+    }

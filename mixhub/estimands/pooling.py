@@ -19,10 +19,9 @@ class Pooled(NamedTuple):
 
 def rubin(estimates: Array, variances: Array, df: ArrayLike = np.inf) -> Pooled:
     """Pool over the first axis, with the degrees of freedom of Barnard and Rubin (1999)."""
-    count, within = len(estimates), variances.mean(axis=0)
-    df = np.broadcast_to(np.asarray(df, dtype=float), within.shape)
-    if count == 1:
-        return Pooled(estimates[0], within, df)
+    if (count := len(estimates)) == 1:
+        return Pooled(estimates[0], variances[0], np.full(variances.shape[1:], df, dtype=float))
+    within, df = variances.mean(axis=0), np.asarray(df, dtype=float)
     between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
     total = within + between
     with np.errstate(all="ignore"):
@@ -76,4 +75,4 @@ def _pool_parameters(values: Array, stats: list[str], df: ArrayLike) -> tuple[Ar
     if "p_value" in stats:
         pooled["p_value"][untested] = by_stat["p_value"].median("imputation").values[untested]
     blank = np.full(len(table), np.nan)
-    return np.column_stack([pooled.get(stat, blank) for stat in stats]), found.df.copy()
+    return np.column_stack([pooled.get(stat, blank) for stat in stats]), found.df

@@ -45,11 +45,8 @@ class Settings:
 
     @classmethod
     def of(cls, data: CohortData, question: Question) -> Settings:
-        if question.average and data.outcome_kind.by_category:
-            raise MixhubError(
-                "average=True does not apply to a multinomial outcome, whose odds ratios are "
-                "conditional on the covariates. Leave it out."
-            )
+        if question.average and (reason := data.outcome_kind.not_averaged):
+            raise MixhubError(f"average=True {reason}. Leave it out.")
         names, percentiles = data.chemical_names, question.population or data.percentiles
         chemical, first = data.chemical_codes, data.first_columns
         held = {name: value for name, value in question.at.items() if name in names}
@@ -89,11 +86,6 @@ class Settings:
                 )
         values[DOUBLED] = np.where(data.log_exposures, values[HELD] + np.log(2), 2 * values[HELD])
         covariates = {name: value for name, value in question.at.items() if name not in names}
-        if question.average and data.outcome_kind.relative:
-            raise MixhubError(
-                "average=True averages risks, which matched sets, a case-cohort sample and "
-                "recurrent events do not give. Leave it out."
-            )
         if covariates and question.average:
             raise MixhubError(
                 f"at= holds {next(iter(covariates))!r} fixed, but average=True averages over the "
@@ -209,9 +201,10 @@ class Profiles:
         window: ArrayLike = -1,
     ) -> IntArray:
         """Add the profiles that the arguments broadcast to, and return their positions."""
-        columns: Any = np.stack(
-            np.broadcast_arrays(base, first, first_at, second, second_at, group, window, visit), -1
-        )
+        given = base, first, first_at, second, second_at, group, window, visit
+        columns = np.empty((*np.broadcast(*given).shape, 8), dtype=np.int64)
+        for k, values in enumerate(given):
+            columns[..., k] = values
         positions = len(self) + np.arange(columns.size // 8).reshape(columns.shape[:-1])
         self.table = np.vstack([self.table, columns.reshape(-1, 8)])
         return positions
@@ -245,9 +238,9 @@ class Profiles:
         grouped = np.flatnonzero(group >= 0)[grouped]
         firsts, first_columns = self._columns(first, window)
         seconds, second_columns = self._columns(second, np.where(second >= 0, window, -1))
-        row = np.r_[grouped, firsts, seconds]
-        exposure = np.r_[members, first_columns, second_columns]
-        setting = np.r_[first_at[grouped], first_at[firsts], second_at[seconds]]
+        row = np.concatenate([grouped, firsts, seconds])
+        exposure = np.concatenate([members, first_columns, second_columns])
+        setting = np.concatenate([first_at[grouped], first_at[firsts], second_at[seconds]])
         values, ranks = settings.values[base], settings.ranks[base]
         values[row, exposure] = settings.values[setting, exposure]
         ranks[row, exposure] = settings.ranks[setting, exposure]

@@ -74,7 +74,7 @@ class CategoryFits:
         joined.attrs = {
             name: value
             for name, value in first.attrs.items()
-            if all(np.array_equal(each.attrs.get(name), value) for each in found)
+            if all(name in each.attrs and np.array_equal(each.attrs[name], value) for each in found)
         }
         joined.attrs["reference"] = self.data.categories[self.data.reference]
         if "notes" in first.attrs:

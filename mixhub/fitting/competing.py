@@ -54,19 +54,7 @@ def competing_causes(data: MixtureData) -> list[MixtureData]:
 
 
 @attrs.frozen(eq=False, slots=False)
-class _Translated(Outermost):
-    """Predictions other than the incidence are those of the event's own fit."""
-
-    @property
-    def link(self) -> str:
-        return self.inner.link
-
-    def score(self, rows: Rows, part: str = "total") -> Array:
-        return self.inner.score(rows, part)
-
-
-@attrs.frozen(eq=False, slots=False)
-class SubdistributionFit(_Translated):
+class SubdistributionFit(Outermost):
     """A method that models the incidence itself, as one minus its survival."""
 
     def incidence(
@@ -82,7 +70,7 @@ class SubdistributionFit(_Translated):
 
 
 @attrs.frozen(eq=False, slots=False)
-class CompetingFit(_Translated):
+class CompetingFit(Outermost):
     """``inner`` is the fit of the event. ``fit_others`` gives those of the competing causes, and is
     called only once an incidence is wanted."""
 

@@ -104,9 +104,5 @@ def _shuffled_units(data: MixtureData, rng: np.random.Generator) -> IntArray:
             "Folds and splits keep each cluster whole, and these rows are all in one cluster. "
             "Leave out clusters=, or use a method that needs no tuning."
         )
-    key = rng.random(len(units))
-    if data.outcome_kind.case:
-        key += np.bincount(unit, data.outcome) > 0
-    elif data.outcome_kind.categorical:
-        key += np.round(np.bincount(unit, data.outcome) / np.bincount(unit))
+    key = rng.random(len(units)) + data.outcome_kind.fold_groups(data.outcome, unit)
     return np.argsort(np.argsort(key))[unit]

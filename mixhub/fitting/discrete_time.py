@@ -23,6 +23,7 @@ from scipy import special
 
 from mixhub.contract.errors import MixhubError, NotApplicable
 from mixhub.contract.records import Note
+from mixhub.estimands.score import default_score
 from mixhub.estimands.spread import Spread, Tangents
 from mixhub.estimands.survival import SurvivalCurves
 from mixhub.fitting.subset import Wrapped
@@ -240,6 +241,9 @@ class DiscreteTimeFit(Wrapped):
         bins = len(self.periods.upper)
         eta = self.inner.predict(self._crossed(rows, bins)).reshape(1, len(rows), bins)
         return self._hazards(Spread(eta))[1].linear(lambda v: v.sum(axis=2)).log().estimate
+
+    def score(self, rows: Rows, part: str = "total") -> Array:
+        return default_score(self, self.data, rows, part)
 
     def survival(
         self, rows: Rows, times: Array, tangents: Tangents = Tangents.NONE

@@ -28,7 +28,6 @@ from mixhub.estimands.effects import effects
 from mixhub.estimands.own_tables import own_tables
 from mixhub.estimands.pooling import pool_tables
 from mixhub.estimands.question import Question
-from mixhub.fitting.bootstrap import Fitter, refits
 from mixhub.fitting.by_chemical import by_chemical
 from mixhub.fitting.by_level import selection_by_level, summary_by_level, tables_by_level
 from mixhub.fitting.categories import CategoryFits
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
 
     from mixhub.contract.arrays import Array, Mask
     from mixhub.fitting.fitted import Fitted
+    from mixhub.outcomes.kind import Assumption
 
 UNWEIGHTED = Note(
     "It ignores the survey's weights and strata, as asked. Its estimates describe this sample, not "
@@ -78,7 +78,7 @@ class Fit:
     names: tuple[object, ...] = ()  # With the seed and the label, these decide its randomness.
     completed: tuple[CohortData, ...] = ()
     fits: tuple[Fitted, ...] = ()
-    fitter: Fitter = dispatch
+    fitter: Callable[[specs.Method, Context], Fitted] = dispatch
 
     def context(self, data: CohortData, *names: object, intervals: bool = True) -> Context:
         rng = derive_rng(self.seed, self.method.label, *self.names, *names)
@@ -88,10 +88,18 @@ class Fit:
         )
 
     def resampled(self, imputation: int, count: int, screened: bool) -> Iterator[Fitted | str]:
-        """The method on resamples of one imputation, with its screen only if ``screened``."""
+        """The fit to each resample of one imputation, or why there is none. It has its screen
+        only if ``screened``."""
         method = self.method if screened else attrs.evolve(self.method, screen=None)
         context = self.context(self.completed[imputation], "bootstrap", imputation)
-        return refits(method, context, count, self.fitter)
+        copies = not self.registry.spec(method.name).can("weights")
+        for done, multipliers in enumerate(context.resamples(count)):
+            self.progress("bootstrap", min(done / count, 1))
+            resample = context.data.reweighted(multipliers, copies=copies)
+            try:
+                yield self.fitter(method, context.nested(resample, intervals=False))
+            except (MixhubError, np.linalg.LinAlgError) as error:
+                yield str(error)
 
     def with_mediator(self, *, interacts: bool) -> Fit:
         """The method fitted again, to the outcome given the mediator and to the mediator."""
@@ -147,8 +155,7 @@ class Fit:
         if self.method.unweighted and self.data.design.is_survey:
             notes.append(UNWEIGHTED)
         notes += [level.note for level in self._separated]
-        if (assumption := self.data.outcome_kind.assumption) and self._assumption_p < 0.05:
-            notes.append(Note(assumption.caution, "caution"))
+        notes += [Note(each.caution, "caution") for each, p in self._assumed.items() if p < 0.05]
         notes += [note for fitted in self.fits for note in fitted.notes]
         levels = vars(self).get("by_level", {})
         notes += [f"No fit in level {k!r}: {v}" for k, v in levels.items() if isinstance(v, str)]
@@ -194,12 +201,11 @@ class Fit:
         """``summary`` without the stamp."""
         summary = self._parameters()
         added: dict[Any, Any] = summary_by_level(self, summary)
-        if assumption := self.data.outcome_kind.assumption:
-            added[f"{assumption.name}_p"] = self._assumption_p
+        added |= {f"{each.name}_p": p for each, p in self._assumed.items()}
         added |= customary(self.fits[0], summary)
         with _computing(self.method.label, self.data, "Use fewer exposures."):
             tables = own_tables(self, question)
-            added |= {**tables, **tables_by_level(self, question, tables)}
+            added |= dict(tables) | tables_by_level(self, question, tables)
         return summary.assign(added) if added else summary
 
     def _parameters(self) -> xr.Dataset:
@@ -283,11 +289,12 @@ class Fit:
         return np.mean(scores, axis=0)
 
     @functools.cached_property
-    def _assumption_p(self) -> float:
-        """Of what all methods assume of this kind of outcome; the median over imputations."""
-        assumption = self.data.outcome_kind.assumption
-        assert assumption is not None
-        return float(np.median([assumption.test(data) for data in self.completed]))
+    def _assumed(self) -> dict[Assumption, float]:
+        """What all methods assume of this kind of outcome, with its median p over imputations."""
+        return {
+            each: float(np.median([each.test(data) for data in self.completed]))
+            for each in self.data.outcome_kind.assumptions
+        }
 
     @functools.cached_property
     def _separated(self) -> list[SeparatedLevel]:
@@ -311,7 +318,8 @@ class Fit:
         state = {"converged": int(self.converged), "notes": "\n".join([*notes, *own])}
         state["cautions"] = "\n".join([*cautions(notes), *own])
         state["labels"] = as_json(self.data.labels)
-        return result.assign_attrs(self._stamp(options) | state)
+        result.attrs |= self._stamp(options) | state
+        return result
 
 
 def require_data(data: object) -> None:

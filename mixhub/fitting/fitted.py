@@ -65,9 +65,9 @@ class Fitted(abc.ABC):
     def predict(self, rows: Rows) -> Array:
         """``[row]``, on the link scale."""
 
+    @abc.abstractmethod
     def score(self, rows: Rows, part: str = "total") -> Array:
         """``[row]``: the risk score."""
-        return default_score(self, self.data, rows, part)
 
     def link_values(self, rows: Rows, tangents: Tangents = Tangents.NONE) -> Spread:
         """``[draw, row]``, on the link scale."""
@@ -184,7 +184,7 @@ class OwnFit(Fitted):
 
     def score(self, rows: Rows, part: str = "total") -> Array:
         if self.registry is None or self.record.predict is None or self.record.target is None:
-            return super().score(rows, part)
+            return default_score(self, self.data, rows, part)
         return np.asarray(self._call("mixhub_score", data=self.data, rows=rows, part=part))
 
     def select(self) -> xr.Dataset:

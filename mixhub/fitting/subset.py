@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @attrs.frozen(eq=False, slots=False)
 class Wrapped(Fitted):
-    """A fit that translates ``data`` for an ``inner`` one."""
+    """A fit that translates ``data`` for an ``inner`` one, which is given the rows ``_seen``."""
 
     inner: Fitted
     data: MixtureData
@@ -47,6 +47,10 @@ class Wrapped(Fitted):
         return self.inner.innermost
 
     @property
+    def link(self) -> str:
+        return self.inner.link
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return self.inner.notes
 
@@ -57,13 +61,19 @@ class Wrapped(Fitted):
     def around(self, model: Model) -> Fitted:
         return attrs.evolve(self, inner=self.inner.around(model))
 
+    def _seen(self, rows: Rows) -> Rows:
+        return rows
+
     def predict(self, rows: Rows) -> Array:
-        return self.inner.predict(rows)
+        return self.inner.predict(self._seen(rows))
+
+    def score(self, rows: Rows, part: str = "total") -> Array:
+        return self.inner.score(self._seen(rows), part)
 
     def survival(
         self, rows: Rows, times: Array, tangents: Tangents = Tangents.NONE
     ) -> SurvivalCurves:
-        return self.inner.survival(rows, times, tangents)
+        return self.inner.survival(self._seen(rows), times, tangents)
 
     def select(self) -> xr.Dataset:
         return self.inner.select()
@@ -113,7 +123,7 @@ class SubsetFit(Wrapped):
     exposures: IntArray
     covariates: IntArray
 
-    def _narrow(self, rows: Rows) -> Rows:
+    def _seen(self, rows: Rows) -> Rows:
         return attrs.evolve(
             rows.as_rows(),
             exposures=rows.exposures.take(self.exposures, axis=1),
@@ -121,22 +131,11 @@ class SubsetFit(Wrapped):
             ranks=None if rows.ranks is None else rows.ranks.take(self.exposures, axis=1),
         )
 
-    def predict(self, rows: Rows) -> Array:
-        return self.inner.predict(self._narrow(rows))
-
-    def score(self, rows: Rows, part: str = "total") -> Array:
-        return self.inner.score(self._narrow(rows), part)
-
     def link_values(self, rows: Rows, tangents: Tangents = Tangents.NONE) -> Spread:
-        return self.inner.link_values(self._narrow(rows), tangents)
+        return self.inner.link_values(self._seen(rows), tangents)
 
     def gradient(self, rows: Rows) -> Array | None:
-        return self.inner.gradient(self._narrow(rows))
-
-    def survival(
-        self, rows: Rows, times: Array, tangents: Tangents = Tangents.NONE
-    ) -> SurvivalCurves:
-        return self.inner.survival(self._narrow(rows), times, tangents)
+        return self.inner.gradient(self._seen(rows))
 
 
 @attrs.frozen(eq=False, slots=False)

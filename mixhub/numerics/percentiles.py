@@ -26,7 +26,7 @@ def _of_sorted(ordered: Array, levels: ArrayLike) -> Array:
     last = ordered.shape[-1] - 1
     place = last * np.asarray(levels, dtype=float)
     if not ((place >= 0) & (place <= last)).all():
-        raise ValueError(f"A quantile needs some values, and levels from 0 to 1, not {levels}.")
+        raise ValueError(f"A quantile needs some values, and levels from 0 to 1, not {levels!r}.")
     below = place.astype(int)
     low, high = ordered[..., below], ordered[..., np.minimum(below + 1, last)]
     share, step = place - below, high - low

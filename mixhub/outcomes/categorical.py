@@ -10,7 +10,7 @@ import numpy as np
 from mixhub.outcomes.kind import Measure, OutcomeKind, Planted, Predictor, effect_measures
 
 if TYPE_CHECKING:
-    from mixhub.contract.arrays import Array
+    from mixhub.contract.arrays import Array, IntArray
     from mixhub.data.mixture import MixtureData, Rows
 
 
@@ -46,6 +46,9 @@ class Categorical(OutcomeKind):
         """What a model predicts, from every category's ``chances [row, category]``."""
         cases, controls = self.sides(np.arange(1.0 * chances.shape[1]), data)
         return chances @ cases / (chances @ (cases | controls))
+
+    def fold_groups(self, outcome: Array, unit: IntArray) -> Array:
+        return np.round(np.bincount(unit, outcome) / np.bincount(unit))
 
     def noise_variance(self, data: MixtureData) -> float:
         return np.pi**2 / 3

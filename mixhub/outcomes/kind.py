@@ -14,8 +14,12 @@ from mixhub.numerics.likelihoods import CANONICAL_LINK, Likelihood
 from mixhub.numerics.links import LINKS
 
 if TYPE_CHECKING:
-    from mixhub.contract.arrays import Array, Mask
+    from mixhub.contract.arrays import Array, IntArray, Mask
     from mixhub.data.mixture import MixtureData, Rows
+
+NO_RISKS = (
+    "averages risks, which matched sets, a case-cohort sample and recurrent events do not give"
+)
 
 Predictor = Callable[["Rows"], "Array"]
 
@@ -75,7 +79,8 @@ class OutcomeKind(abc.ABC):
     ``plants_in_place`` says that ``plant`` needs each row's own follow-up or set, and reads the
     outcome only as totals.
     A ``categorical`` outcome holds positions in the data's ``categories``. If it is answered
-    ``by_category``, each is compared with a reference.
+    ``by_category``, each is compared with a reference. ``not_averaged`` is why it refuses to
+    average over the covariates.
     """
 
     name: ClassVar[str]
@@ -83,12 +88,13 @@ class OutcomeKind(abc.ABC):
     timed: ClassVar[bool] = False
     categorical: ClassVar[bool] = False
     by_category: ClassVar[bool] = False
-    assumption: ClassVar[Assumption | None] = None
+    assumptions: ClassVar[tuple[Assumption, ...]] = ()
     bounds: ClassVar[tuple[float, float]]
     response: ClassVar[Measure]
     metrics: ClassVar[tuple[str, ...]]
     wording: ClassVar[dict[str, str]] = {}
     plants_in_place: ClassVar[bool] = False
+    not_averaged: ClassVar[str | None] = None
 
     def __repr__(self) -> str:
         return f"<{self.name} outcome>"
@@ -117,6 +123,12 @@ class OutcomeKind(abc.ABC):
     def scales(self, data: MixtureData) -> dict[str, Measure]:
         """The scales of effects, the usual one first."""
 
+    def scale_on(self, link: str, data: MixtureData) -> Scale | None:
+        """The scale on which a difference in the linear predictor is the effect."""
+        suitable = [each.scale for each in self.scales(data).values() if each.link == link]
+        # A logged outcome's difference is also a ratio, which reads better.
+        return max(filter(None, suitable), key=lambda scale: scale.is_ratio, default=None)
+
     @property
     def relative_risk(self) -> Measure | None:
         """The log risk behind the excess risk due to interaction, a difference of ratios."""
@@ -135,6 +147,10 @@ class OutcomeKind(abc.ABC):
         """Sets of rows, by their description. A group within one has an infinite coefficient."""
         found = {"no cases": data.outcome == self.bounds[0]}
         return found if self.timed else found | {"only cases": data.outcome == self.bounds[1]}
+
+    def fold_groups(self, outcome: Array, unit: IntArray) -> Array:
+        """``[unit]``: whole numbers, over each of which folds are spread evenly."""
+        return 1.0 * (np.bincount(unit, outcome) > 0) if self.case else np.zeros(unit.max() + 1)
 
     def words(self, data: MixtureData) -> dict[str, str]:
         """The ``wording`` that depends on the data."""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from scipy import special
 
-from mixhub.contract.records import SCALES
+from mixhub.contract.records import SCALES, Scale
 from mixhub.numerics.conditional import conditional_likelihood
 from mixhub.outcomes.binary import Binary
-from mixhub.outcomes.kind import Measure, Planted, Predictor
+from mixhub.outcomes.kind import NO_RISKS, Measure, Planted, Predictor
 from mixhub.outcomes.survival import Survival
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class Matched(Binary):
     metrics = "concordance", "deviance"
     wording: ClassVar[dict[str, str]] = {"response": "relative odds"}
     plants_in_place = True
+    not_averaged = NO_RISKS
 
     def likelihood(self, data: MixtureData, ties: str = "efron") -> Likelihood:
         assert data.matched is not None
@@ -33,6 +34,9 @@ class Matched(Binary):
 
     def scales(self, data: MixtureData) -> dict[str, Measure]:
         return {"odds_ratio": self.response}
+
+    def scale_on(self, link: str, data: MixtureData) -> Scale | None:
+        return self.response.scale
 
     @property
     def relative_risk(self) -> Measure:

@@ -19,6 +19,10 @@ class Multinomial(Categorical):
     name = "multinomial"
     ordered = False
     by_category = True
+    not_averaged = (
+        "does not apply to a multinomial outcome, whose odds ratios are conditional on the "
+        "covariates"
+    )
     most_categories = 20
     example_shares = 0.5, 0.3, 0.2
     metrics = "auc", "brier", "quartile_or", "quartile_rest_or", "deviance"

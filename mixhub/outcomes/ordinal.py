@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, Mask
     from mixhub.data.mixture import MixtureData
 
+_PROPORTIONAL_ODDS = Assumption(
+    "proportional_odds",
+    proportional_odds_p,
+    "The odds are not proportional (p < 0.05), so an odds ratio averages over effects that "
+    "differ from one level to the next. To see them apart, use kind='multinomial'.",
+)
+
 
 class Ordinal(Categorical):
     name = "ordinal"
@@ -23,12 +30,7 @@ class Ordinal(Categorical):
     most_categories = 100
     example_shares = 0.25, 0.3, 0.3, 0.15
     metrics = "concordance", "auc", "quartile_or", "quartile_rest_or", "deviance"
-    assumption = Assumption(
-        "proportional_odds",
-        proportional_odds_p,
-        "The odds are not proportional (p < 0.05), so an odds ratio averages over effects that "
-        "differ from one level to the next. To see them apart, use kind='multinomial'.",
-    )
+    assumptions = (_PROPORTIONAL_ODDS,)
 
     def likelihood(self, data: MixtureData, ties: str = "efron") -> OrdinalLikelihood:
         return OrdinalLikelihood.of_levels(data.outcome, data.reference, data.weights)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixhub.contract.records import SCALES
 from mixhub.numerics.follow_up import prentice_entry
-from mixhub.outcomes.kind import Measure, Planted, Predictor, effect_measures
+from mixhub.outcomes.kind import NO_RISKS, Measure, Planted, Predictor, effect_measures
 from mixhub.outcomes.survival import Survival, censoring_times, constant_hazard, survival_at
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Recurrent(StartStop):
     """People are followed beyond an event, so the hazard is a rate and gives no survival."""
 
     response = Measure("log_hazard", scale=SCALES["hazard_ratio"])
+    not_averaged = NO_RISKS
     wording: ClassVar[dict[str, str]] = {
         "response": "relative hazard",
         "model": "Participants stayed at risk after an event (the Andersen-Gill model), so hazard "

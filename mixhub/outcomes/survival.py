@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from mixhub.contract.records import SCALES
+from mixhub.contract.records import SCALES, Scale
 from mixhub.numerics.cox import CoxLikelihood
 from mixhub.outcomes.kind import (
     Measure,
@@ -54,6 +54,11 @@ class Survival(OutcomeKind):
             survival_difference=("survival", "identity"),
             rmst_difference=("restricted_mean", "identity"),
         )
+
+    def scale_on(self, link: str, data: MixtureData) -> Scale | None:
+        """In discrete time, a logit is that of the hazard."""
+        names = {"log": "hazard_ratio", "cloglog": "hazard_ratio", "logit": "odds_ratio"}
+        return SCALES.get(names.get(link, ""))
 
     @property
     def relative_risk(self) -> Measure:

@@ -61,6 +61,15 @@ def test_a_level_of_a_few_people_has_no_effects_and_no_count(frame):
     assert "fewer than 5 people" in found.attrs["notes"]
 
 
+def test_a_levels_size_counts_people_and_not_their_visits(frame):
+    frame["id"], frame["visit"] = np.divmod(np.arange(len(frame)), 3)
+    frame["sex"] = np.repeat(["F"] * 60 + ["M"] * 37 + ["X"] * 3, 3)
+    visits = {"subject": "id", "visit": "visit", "repeated": True}
+    data = mh.load(frame, outcome="y", exposures="a", modifier="sex", **visits)
+    found = mh.fit("glm", data).effects(estimands=["by_level"])
+    assert_allclose(found["level_rows"], [60, np.nan, np.nan])
+
+
 def test_a_comparison_keeps_the_modifiers_through_imputation_saving_and_tables(frame, tmp_path):
     frame.loc[::12, "b"] = np.nan
     modified = {"modifier": ["smoker", "poor"], "labels": {"poor": "Poverty"}}

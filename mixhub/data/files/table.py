@@ -243,8 +243,9 @@ class Table:
 
     def typed_as_text(self, name: str) -> bool:
         """Whether the source declares the column to be text, as a file does by writing 01."""
-        raw = self.raw(name)
-        if raw.dtype.kind != "O" or pd.api.types.infer_dtype(raw) != "string":
+        if self.dtypes[self.position(name)].kind != "O":
+            return False
+        if pd.api.types.infer_dtype(raw := self.raw(name)) != "string":
             return False
         return self.lines is None or bool(raw.astype("str").str.fullmatch(PADDED.pattern).any())
 

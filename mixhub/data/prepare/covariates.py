@@ -55,19 +55,20 @@ class Variable:
     @classmethod
     def read(cls, table: Table, name: str, options: Options) -> Variable:
         """Text and labelled codes are categories; numbers only if declared ``categorical``."""
-        cells = table.whole(name)
+        # pandas takes longer over a column than all else does.
+        dtype = None if table.plain(name) is not None else table.whole(name).dtype
         limited = name in {*options.limits, *options.upper_limits, *options.below_limit}
         declared = name in options.categorical or name in options.level_labels
         if limited and not declared:
             return cls.measured(table, name, options)
-        if declared or isinstance(cells.dtype, pd.CategoricalDtype):
+        if declared or isinstance(dtype, pd.CategoricalDtype):
             return cls.category(table, name)
         if labels := table.value_labels(name):
             codes = table.categories(name)[1]
             # A scale has labels only at its ends, and a measurement only for codes such as 999.
             if 2 * sum(code in labels for code in codes) > len(codes):
                 return cls.category(table, name)
-        if isinstance(cells.dtype, pd.StringDtype):
+        if isinstance(dtype, pd.StringDtype):
             return _from_text(table, name, options)
         values = table.numbers(name)
         if (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from mixhub.contract.labels import PARAMETER_STATS, pair_coordinates
+from mixhub.contract.labels import PARAMETER_STATS, dataset, pair_coordinates
 from mixhub.contract.records import cautions
 from mixhub.estimands.intervals import STATS
 from mixhub.harness import lineup
@@ -134,7 +134,7 @@ def assemble(job: Comparison, attempts: dict[Task, Attempt], splits: int) -> xr.
         coordinates |= data.level_coordinates()
     if job.time is not None and "time" not in result:
         coordinates.setdefault("time", job.time)
-    return xr.Dataset(result, coordinates, {"default_scale": labels["scale"][0]})
+    return dataset(result, coordinates, {"default_scale": labels["scale"][0]})
 
 
 def _joined(
