@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -15,22 +14,18 @@ from mixhub.results.files import atomic_write
 _QUIET_SECONDS = 10
 
 
-class Unfinished:
-    """The fits and the seed of a run into ``out``, until that run has been written."""
+def unfinished(out: Path) -> Path:
+    """The folder of the fits and the seed of a run into ``out``, until that run is written."""
+    return out / ".unfinished"
 
-    def __init__(self, out: Path) -> None:
-        self.folder = out / ".unfinished"
 
-    def seed(self, asked: int | None) -> int:
-        """Without one that is ``asked`` for, the stopped run's: its fits hold for no other."""
-        file = self.folder / "seed"
-        seed = resolve_seed(int(file.read_text()) if asked is None and file.is_file() else asked)
-        with atomic_write(file) as partial:
-            partial.write_text(str(seed))
-        return seed
-
-    def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+def kept_seed(out: Path, asked: int | None) -> int:
+    """Without one that is ``asked`` for, the stopped run's: its fits hold for no other."""
+    file = unfinished(out) / "seed"
+    seed = resolve_seed(int(file.read_text()) if asked is None and file.is_file() else asked)
+    with atomic_write(file) as partial:
+        partial.write_text(str(seed))
+    return seed
 
 
 class _NowAndThen(logging.Handler):

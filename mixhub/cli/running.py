@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,8 @@ import attrs
 import xarray as xr
 
 import mixhub as mh
-from mixhub.cli import summaries
+from mixhub.cli import long_run, summaries
 from mixhub.cli.analysis_file import Analysis
-from mixhub.cli.long_run import Unfinished, followed
 from mixhub.cli.out_folder import require_writable, write_run
 from mixhub.fitting.provenance import resolve_seed
 from mixhub.harness.compare.outcomes import about_outcome
@@ -22,20 +22,27 @@ from mixhub.results.outcomes import each_outcome, outcome_names
 _WORTH_AN_EARLY_REPORT = 60  # Seconds of splits.
 
 
-def _loaded(analysis: Analysis) -> tuple[Any, str]:
-    """The data, or each outcome's by name, and their hash. They are described as they are read."""
-    if not analysis.outcomes:
+def _loaded(analysis: Analysis) -> tuple[Any, Analysis]:
+    """The data, or each outcome's by name, and the analysis with their hash. They are described as
+    they are read."""
+    if not analysis.sources:
+        raise mh.MixhubError("No data file was given.")
+    data: Any = {}
+    if analysis.outcomes:
+        for name, options in analysis.data_by_outcome().items():
+            with about_outcome(name):
+                data[name] = mh.load(analysis.sources, **options)
+            print(f"{name}: ", end="")
+            summaries.print_data(data[name])
+        hashes = "".join(each.fingerprint() for each in data.values())
+        data_hash = hashlib.sha256(hashes.encode()).hexdigest()
+    else:
         data = mh.load(analysis.sources, **analysis.data)
         summaries.print_data(data)
-        return data, data.fingerprint()
-    several = {}
-    for name, options in analysis.data_by_outcome().items():
-        with about_outcome(name):
-            several[name] = mh.load(analysis.sources, **options)
-        print(f"{name}: ", end="")
-        summaries.print_data(several[name])
-    hashes = "".join(data.fingerprint() for data in several.values())
-    return several, hashlib.sha256(hashes.encode()).hexdigest()
+        data_hash = data.fingerprint()
+    if analysis.data_hash not in ("", data_hash):
+        print("Warning: the data or their options differ from the first run's.", file=sys.stderr)
+    return data, attrs.evolve(analysis, data_hash=data_hash)
 
 
 def _write(result: xr.Dataset, analysis: Analysis, out: Path) -> None:
@@ -58,51 +65,44 @@ def _write_early(analysis: Analysis, out: Path, result: xr.Dataset, seconds: flo
     LOG.info(news, extra={"at_once": True})
 
 
+def _compare(data: Any, analysis: Analysis, out: Path | None) -> xr.Dataset:
+    """With a folder, it keeps its fits and its log there, and may write its report early."""
+    extras: dict[str, Any] = {}
+    if out is not None:
+        extras["cache"] = long_run.unfinished(out)
+        extras["before_splits"] = functools.partial(_write_early, analysis, out)
+    with long_run.followed(out, analysis.options.get("progress", True)):
+        return mh.compare(data, **extras | analysis.options)
+
+
 def carry_out(analysis: Analysis, out: Path | None) -> None:
     if out is not None:
         require_writable(out, analysis.sources)
-    unfinished = Unfinished(out) if out is not None and analysis.command == "compare" else None
-    options: dict[str, Any] = analysis.options | {
-        "seed": resolve_seed(analysis.options.get("seed"))
-    }
-    if analysis.command == "study":
-        if "scenario" not in options:
-            raise mh.MixhubError("A study needs a scenario among its options.")
-        result = mh.study(**options)
+    command, seed = analysis.command, analysis.options.get("seed")
+    resumable = out if command == "compare" else None
+    if command != "study":
+        data, analysis = _loaded(analysis)
+    elif "scenario" not in analysis.options:
+        raise mh.MixhubError("A study needs a scenario among its options.")
+    seed = long_run.kept_seed(resumable, seed) if resumable else resolve_seed(seed)
+    analysis = attrs.evolve(analysis, options=analysis.options | {"seed": seed})
+    if command == "study":
+        result = mh.study(**analysis.options)
+    elif command == "advise":
+        result = mh.advise(data, **analysis.options)
     else:
-        if not analysis.sources:
-            raise mh.MixhubError("No data file was given.")
-        data, data_hash = _loaded(analysis)
-        if analysis.data_hash not in ("", data_hash):
-            print(
-                "Warning: the data or their options differ from the first run's.", file=sys.stderr
-            )
-        analysis = attrs.evolve(analysis, data_hash=data_hash)
-        if analysis.command == "advise":
-            result = mh.advise(data, **options)
-        else:
-            extras: dict[str, Any] = {}
-            if unfinished and out:
-                options["seed"] = unfinished.seed(analysis.options.get("seed"))
-                early = functools.partial(
-                    _write_early, attrs.evolve(analysis, options=options), out
-                )
-                extras = {"cache": unfinished.folder, "before_splits": early}
-            with followed(out if unfinished else None, options.get("progress", True)):
-                result = mh.compare(data, **extras | options)
-    if analysis.command == "fit" and result["status"].item() != "ok":
+        result = _compare(data, analysis, resumable)
+    if command == "fit" and result["status"].item() != "ok":
         raise mh.MixhubError(result["reason"].item())
-    if outcome_names(result):
-        summaries.print_outcomes(result)
-    else:
-        summaries.PRINTERS[analysis.command](result)
+    printer = summaries.print_outcomes if outcome_names(result) else summaries.PRINTERS[command]
+    printer(result)
     if out is not None:
-        _write(result, attrs.evolve(analysis, options=options), out)
-        if unfinished:
-            unfinished.discard()
+        _write(result, analysis, out)
         print(f"\nReport: {(out / 'report.docx').resolve()}")
         print("Beside it: report.html, tables.xlsx, result.nc, analysis.toml, figures, tables.")
     else:
-        print(f"\nSeed {options['seed']}. Add --out FOLDER for the report, tables and result file.")
-    if analysis.command == "compare" and not (result["status"] == "ok").any():
+        print(f"\nSeed {seed}. Add --out FOLDER for the report, tables and result file.")
+    if resumable:
+        shutil.rmtree(long_run.unfinished(resumable), ignore_errors=True)
+    if command == "compare" and not (result["status"] == "ok").any():
         raise mh.MixhubError("No method gave a result.")

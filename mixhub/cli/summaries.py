@@ -11,14 +11,14 @@ from mixhub.contract.records import SCALES
 from mixhub.data.cohort_data import CohortData
 from mixhub.data.describe import headline
 from mixhub.reporting import findings, footnotes, questions
+from mixhub.reporting.estimates import worded
 from mixhub.results import wording
 from mixhub.results.grid import each_setting, in_words
 from mixhub.results.outcomes import across_outcomes, each_outcome
 from mixhub.results.view import View
 
 _MOST_LISTED = 8
-_EFFECT_HEADINGS = "estimate", "95% CI", "shrunken"
-_NO_EFFECT = "", "", ""
+_EFFECT_HEADINGS = ["estimate", "95% CI", "shrunken"]
 
 
 def print_data(data: CohortData) -> None:
@@ -32,23 +32,22 @@ def print_data(data: CohortData) -> None:
         print(f"  {view.message(note)}")
 
 
-def _effects(view: View, variable: str, by: str) -> dict[str, tuple[str, str, str]]:
+def _effects(view: View, variable: str, by: str) -> pd.DataFrame:
     if not view.has(variable):
-        return {}
+        return pd.DataFrame(columns=_EFFECT_HEADINGS)
     frame = view.frame(variable)
     found = [(each.estimate, each.interval, each.shrunken) for each in wording.effects(view, frame)]
-    return dict(zip(frame[by], found, strict=True))
+    return pd.DataFrame(found, frame[by], _EFFECT_HEADINGS)
 
 
-def _print_effects(headings: list[str], rows: list[list[str]]) -> None:
+def _print_effects(table: pd.DataFrame, stub: str) -> None:
     """A table of effects, with its column of shrunken estimates only if there are any."""
-    at = headings.index("shrunken")
-    if any(row[at] for row in rows):
-        print_rows(headings, rows)
+    table = table.fillna("")
+    if (table["shrunken"] == "").all():
+        table = table.drop(columns="shrunken")
+    print_rows([stub, *table.columns], table.itertuples())
+    if "shrunken" in table:
         print("\nshrunken: the method's own estimate. The others are before shrinkage.")
-    else:
-        headings, *rows = (row[:at] + row[at + 1 :] for row in [headings, *rows])
-        print_rows(headings, rows)
 
 
 def _print_own(result: xr.Dataset) -> None:
@@ -65,39 +64,29 @@ def _print_questions(result: xr.Dataset) -> None:
 
 
 def print_comparison(result: xr.Dataset) -> None:
-    metrics = [m for m in ("corr", "auc", "concordance") if m in result.indexes["metric"]]
-    metrics = metrics[:1] if result.sizes["split"] else []
     _print_own(result)
-    first, *later = View.at_each_time(result)
-    for view in first, *later:
+    for position, view in enumerate(View.at_each_time(result)):
         print(f"\nMixture effect ({view.effect_name}): {view.conditions(others=False)}\n")
-        effects = _effects(view, "mixture", "method")
-        rows = [
-            [view.name(label), status, *effects.get(str(label), _NO_EFFECT)]
-            for label, status in result["status"].to_series().items()
-        ]
-        headings = ["method", "status", *_EFFECT_HEADINGS]
-        if view is first:  # Held-out measures are taken at the first time.
-            for metric in metrics:
-                headings += [f"held-out {metric}", "gain on covariates"]
-            headings.append("selected")
-            for row, label in zip(rows, result.indexes["model"], strict=True):
-                own = result.sel(model=label)
-                for metric in metrics:
-                    row += _held_out(own.sel(metric=metric))
-                row.append(_selected(own, view))
-        _print_effects(headings, rows)
+        table = view.by_method("status").to_frame().join(_effects(view, "mixture", "method"))
+        if not position:  # Held-out measures are taken at the first time.
+            picks = {m: _selected(view, names) for m, names in findings.picks(view).items()}
+            table = table.assign(**_held_out(view), selected=pd.Series(picks, dtype=str))
+        _print_effects(table.rename(index=view.name), "method")
         if splined := findings.splined(view):
             print(f"\n{splined}")
     _print_questions(result)
     _print_remarks(result)
 
 
-def _held_out(own: xr.Dataset) -> list[str]:
-    """One method's median of one measure, and its gain on the covariates alone."""
-    (gain,) = wording.effects(wording.PLAIN, pd.DataFrame([own["gain"].round(12).to_series()]))
-    median = own["performance"].to_series().dropna().median()
-    return [number(float(median)), str(gain)]
+def _held_out(view: View) -> dict[str, pd.Series]:
+    """By heading, the median of the leading measure, and its gain on the covariates alone."""
+    metrics = [m for m in ("corr", "auc", "concordance") if m in view.result.indexes["metric"]]
+    if not (metrics and view.has("performance")):
+        return {}
+    own = view.result.sel(metric=metrics[0])
+    gains = worded(wording.PLAIN, pd.DataFrame(own["gain"].round(12).to_pandas()))
+    medians = own["performance"].to_series().groupby("model").median()
+    return {f"held-out {metrics[0]}": medians.map(number), "gain on covariates": gains["cell"]}
 
 
 def print_outcomes(result: xr.Dataset) -> None:
@@ -111,12 +100,9 @@ def print_outcomes(result: xr.Dataset) -> None:
         print_rows(["outcome", "method", "p", "q"], rows)
 
 
-def _selected(own: xr.Dataset, view: View) -> str:
-    selected = [view.label(name) for name in own["exposure"].values[own["selected"] >= 0.5]]
-    if not selected:
-        return "none" if own["selected"].notnull().any() else ""
-    listed, more = ", ".join(selected[:_MOST_LISTED]), len(selected) - _MOST_LISTED
-    return f"{listed} and {more} more" if more > 0 else listed
+def _selected(view: View, names: list[str]) -> str:
+    listed, more = ", ".join(map(view.label, names[:_MOST_LISTED])), len(names) - _MOST_LISTED
+    return f"{listed} and {more} more" if more > 0 else listed or "none"
 
 
 def _print_remarks(result: xr.Dataset) -> None:
@@ -145,23 +131,20 @@ def _print_remarks(result: xr.Dataset) -> None:
 
 def print_fit(result: xr.Dataset) -> None:
     own = View.of(result).result.isel(model=0)
-    extras = [
-        n for n in ("selected", "importance", "weight") if n in own and own[n].notnull().any()
-    ]
-    blanks = [""] * len(extras)
+    extras = [n for n in ("selected", "importance", "weight") if View.of(result).has(n)]
     _print_own(result)
     for view in View.at_each_time(result):
-        name = view.name(own["model"].item())
-        print(f"\nEffects by {name} ({view.effect_name}): {view.conditions()}\n")
-        rows = [["mixture", *e, *blanks] for e in _effects(view, "mixture", "method").values()]
-        single = _effects(view, "single", "exposure")
-        for name in own.indexes["exposure"] if "single" in own else ():
-            given = [number(own[extra].sel(exposure=name).item()) for extra in extras]
-            rows.append([view.label(name), *single.get(name, _NO_EFFECT), *given])
-        by_level = _effects(view, "mixture_by_level", "level")
-        for level, label in view.level_labels().items() if "mixture_by_level" in own else ():
-            rows.append([f"mixture in {label}", *by_level.get(level, _NO_EFFECT), *blanks])
-        _print_effects(["", *_EFFECT_HEADINGS, *extras], rows)
+        print(f"\nEffects by {view.sole_name} ({view.effect_name}): {view.conditions()}\n")
+        blocks = [_effects(view, "mixture", "method").rename(index=lambda _: "mixture")]
+        if "single" in own:
+            each = _effects(view, "single", "exposure").reindex(own.indexes["exposure"])
+            each = each.assign(**{name: own[name].to_series().map(number) for name in extras})
+            blocks.append(each.rename(index=view.label))
+        if "mixture_by_level" in own:
+            names = {level: f"mixture in {label}" for level, label in view.level_labels().items()}
+            by_level = _effects(view, "mixture_by_level", "level")
+            blocks.append(by_level.reindex(list(names)).rename(index=names))
+        _print_effects(pd.concat(blocks), "")
         if from_splines := footnotes.from_splines(view, "single"):
             print(f"\n{from_splines}")
     print(f"\nInterval: {own['interval'].item()}")
@@ -184,39 +167,28 @@ def _print_parameters(parameters: xr.DataArray, view: View, heading: str) -> Non
 
 
 def print_study(result: xr.Dataset) -> None:
+    from mixhub.reporting import simulations  # Late, because it imports Matplotlib.
+
     print(
         f"{result.attrs['scenario']}, {result.sizes['replicate']} replicates: "
         "estimate (Monte Carlo error)"
     )
     for setting, own in each_setting(result):
         print(f"\n{in_words(setting)}" if setting else "")
-        _print_setting(own)
-
-
-def _print_setting(result: xr.Dataset) -> None:
-    summary, rows = result["summary"].sel(stat=["estimate", "mcse"]), []
-    for metric in result.indexes["metric"]:
-        cells = [wording.with_error(*x) for x in summary.sel(metric=metric).to_numpy().tolist()]
-        if any(cells):
-            rows.append([metric, *cells])
-    print_rows(["", *map(View.of(result).name, result.indexes["model"])], rows)
-    for label, notes in result["notes"].to_series().items():
-        print("".join(f"{label}: {note}\n" for note in notes.splitlines()), end="")
+        if table := simulations.measures(own):
+            print_rows(table.headings, (row.cells for row in table.rows))
+        for note in findings.remarks(own):
+            print(note)
 
 
 def print_advice(result: xr.Dataset) -> None:
-    for goal, text in result["advice"].to_series().items():
-        print(f"\n{goal.capitalize()}. {text}")
-    scale = SCALES[result.attrs["default_scale"]].label
-    print(f"\nPower for a planted linear mixture effect ({scale}): {result.attrs['profile']}\n")
-    linear = result.sel(shape="linear")[["planted", "power", "power_mcse", "detectable"]]
-    table = linear.reset_coords(drop=True).to_dataframe().rename(index=View.of(result).name)
-    rows = [
-        [label, number(planted), wording.with_error(power, error), number(detectable)]
-        for label, planted, power, error, detectable in table.itertuples()
-    ]
-    headings = ["method", "planted", "power (Monte Carlo error)", "smallest found 80% of the time"]
-    print_rows(headings, rows)
+    from mixhub.reporting import simulations
+
+    for sentence in simulations.advice(result):
+        print(f"\n{sentence}")
+    if table := simulations.power(result):
+        print(f"\n{table.caption}\n")
+        print_rows(table.headings, (row.cells for row in table.rows))
 
 
 PRINTERS: dict[str, Callable[[xr.Dataset], None]] = {

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class Binary(OutcomeKind):
     name = "binary"
+    as_analysed = "{outcome}, a binary outcome,"
     case = "case"
     bounds = 0, 1
     response = Measure("mean", "logit")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class Continuous(OutcomeKind):
     name = "continuous"
+    as_analysed = "{column}, as a continuous outcome,"
     bounds = -np.inf, np.inf
     response = Measure("mean")
     metrics = "corr", "mse", "auc", "quartile_or", "quartile_rest_or"

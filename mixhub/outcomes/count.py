@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class Count(OutcomeKind):
     name = "count"
+    as_analysed = "{column}, as a count outcome,"
     bounds = 0, np.inf
     response = Measure("mean", "log")
     metrics = "corr", "mse", "auc", "quartile_or", "quartile_rest_or", "deviance"

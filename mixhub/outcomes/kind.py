@@ -76,6 +76,7 @@ class OutcomeKind(abc.ABC):
     ``case`` is the word for a row whose outcome is 1, if the outcome is an indicator. ``timed``
     says that rows have follow-up, and effects a time. ``bounds`` are those of the mean.
     ``response`` is what curves show, and ``wording`` names a scale in the outcome's own terms.
+    ``as_analysed`` follows "We analysed", given the ``column`` and the ``outcome`` with its case.
     ``plants_in_place`` says that ``plant`` needs each row's own follow-up or set, and reads the
     outcome only as totals.
     A ``categorical`` outcome holds positions in the data's ``categories``. If it is answered
@@ -84,6 +85,7 @@ class OutcomeKind(abc.ABC):
     """
 
     name: ClassVar[str]
+    as_analysed: ClassVar[str]
     case: ClassVar[str | None] = None
     timed: ClassVar[bool] = False
     categorical: ClassVar[bool] = False

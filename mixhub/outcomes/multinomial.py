@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class Multinomial(Categorical):
     name = "multinomial"
+    as_analysed = "{column}, as a multinomial outcome,"
     ordered = False
     by_category = True
     not_averaged = (

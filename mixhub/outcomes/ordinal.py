@@ -26,6 +26,7 @@ _PROPORTIONAL_ODDS = Assumption(
 
 class Ordinal(Categorical):
     name = "ordinal"
+    as_analysed = "{column}, as an ordinal outcome,"
     ordered = True
     most_categories = 100
     example_shares = 0.25, 0.3, 0.3, 0.15

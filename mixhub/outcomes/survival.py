@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 class Survival(OutcomeKind):
     name = "survival"
+    as_analysed = "the time to {outcome}"
     case = "event"
     timed = True
     bounds = 0, 1

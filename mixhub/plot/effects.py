@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mixhub.plot import style
-from mixhub.plot.request import EFFECTS, Drawing, chosen, figure
+from mixhub.plot.request import EFFECTS, Drawing, figure
 from mixhub.plot.shown import Shown
 from mixhub.results.wording import listed
 
@@ -55,10 +55,7 @@ def _forests(view: Shown, frame: pd.DataFrame, rows: str, title: str) -> Figure:
 @figure("single", EFFECTS)
 def single(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawing:
     """Each exposure's effect by method; of many exposures, the leading 25 unless named."""
-    frame = view.effects("single")
-    known = frame["exposure"]
-    shown = view.leading(25) if exposures is None else chosen("exposure", exposures, known)
-    frame = frame[known.isin(shown)]
+    frame = view.of_exposures(view.effects("single"), exposures, 25)
     yield frame
     among = style.of_all(frame["exposure"].nunique(), view)
     title = f"Each exposure's effect{among}: {view.conditions()}"

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib import colors
 
 from mixhub.plot import style
-from mixhub.plot.request import EFFECTS, Drawing, chosen, figure
-from mixhub.plot.shown import Shown
+from mixhub.plot.request import EFFECTS, Drawing, figure
+from mixhub.plot.shown import Shown, chosen
 from mixhub.results.tables import table
 from mixhub.results.view import NothingToShow
 from mixhub.results.wording import listed
@@ -23,10 +23,7 @@ def selection(view: Shown) -> Drawing:
     """Dots mark selection on all rows, and shading how often each is selected over splits."""
     frame = view.frame("selected").rename(columns={"value": "selected"})
     split = view.has("selection_frequency")
-    frame["frequency"] = frame["selected"]
-    if split:
-        frequency = view.frame("selection_frequency").rename(columns={"value": "frequency"})
-        frame = frame.drop(columns="frequency").merge(frequency, how="left")
+    frame = view.joined(frame, "selection_frequency" if split else "selected", "frequency")
     yield frame
     order = {"index": view.leading(_MOST_ROWS), "columns": frame["method"].unique()}
     selected, frequency = (
@@ -56,8 +53,7 @@ def weights(view: Shown) -> Drawing:
     frame = view.frame("weight").rename(columns={"value": "estimate"})
     if "replicate" in frame:
         raise NothingToShow("A study has weights for each replicate. Try the figure roc.")
-    frame = frame.assign(lower=np.nan, upper=np.nan)
-    title = ""
+    frame, title = frame.assign(lower=np.nan, upper=np.nan), ""
     if view.has("weight_by_split"):
         title = " Lines span the middle 90% of splits."
         by_split = view.frame("weight_by_split").groupby(["method", "exposure"])["value"]
@@ -67,15 +63,13 @@ def weights(view: Shown) -> Drawing:
         m for m in view.methods_with("weight_lower") if m in view.methods_with("weight_upper")
     ]
     # With windows the limits are by column, and do not add up to a chemical's.
-    if limited and "exposure" not in view.result["weight_lower"].dims:
-        limited = []
-    for end in ("lower", "upper") if limited else ():
-        own = view.frame(f"weight_{end}").set_index(["method", "exposure"])["value"]
-        frame[end] = frame.join(own, on=["method", "exposure"])["value"].fillna(frame[end])
-    if limited and set(limited) >= set(frame["method"]):
-        title = " Lines span the method's own limits for a weight."
-    elif limited:
-        title += f" For {listed(map(view.name, limited))}, lines span the method's own limits."
+    if limited and "exposure" in view.result["weight_lower"].dims:
+        for end in "lower", "upper":
+            frame[end] = view.joined(frame, f"weight_{end}", "own")["own"].fillna(frame[end])
+        if set(limited) >= set(frame["method"]):
+            title = " Lines span the method's own limits for a weight."
+        else:
+            title += f" For {listed(map(view.name, limited))}, lines span the method's own limits."
     yield frame
     exposures = view.leading(_MOST_ROWS)
     frame = frame[frame["exposure"].isin(exposures)]
@@ -126,10 +120,8 @@ def pairs(view: Shown) -> Drawing:
 
     The colours span at least the effects of single exposures, so negligible contrasts stay pale.
     """
-    shown, everyone = view.leading(20), view.effects("interaction")
-    if "pair_selected" in view.result:
-        selected = view.result["pair_selected"].to_series().rename("selected")
-        everyone = everyone.join(selected, on=["method", "pair"])
+    shown = view.leading(20)
+    everyone = view.joined(view.effects("interaction"), "pair_selected", "selected")
     frame = everyone[everyone["first"].isin(shown) & everyone["second"].isin(shown)]
     # A model without pairs shows nothing but its link's curvature, on any scale but the first.
     frame = frame[(frame["estimate"] != view.no_effect).groupby(frame["method"]).transform("any")]
@@ -144,7 +136,7 @@ def pairs(view: Shown) -> Drawing:
         grid = grid.rename(index=view.heading, columns=view.heading)
         image = style.heat(axis, grid, cmap="RdBu_r", norm=norm)
         axis.tick_params(labelsize=7)
-        if "selected" in own and own["selected"].notna().any():
+        if own["selected"].notna().any():
             marked = own[own["selected"] >= 0.5]
             at = marked["first"].map(shown.index), marked["second"].map(shown[1:].index)
             axis.plot(*at, "o", ms=5.5, color="black", mec="white")

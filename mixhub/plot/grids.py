@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from mixhub.contract.errors import suggest
 from mixhub.contract.records import SCALES
 from mixhub.plot import style
-from mixhub.plot.request import Drawing, chosen, figure
-from mixhub.plot.shown import Shown
+from mixhub.plot.request import Drawing, figure
+from mixhub.plot.shown import Shown, chosen
 from mixhub.results.grid import each_setting, grid_dims, in_words
 from mixhub.results.view import NothingToShow
 
@@ -112,12 +112,11 @@ def zipper(view: Shown, *, estimand: str = "mixture") -> Drawing:
         raise NothingToShow(f"This study has no estimand {estimand!r}. {suggest(estimand, known)}")
     settings = list(each_setting(view.result))
     panels = [
-        (setting, method, own.sel(model=method, estimand=estimand))
+        (setting, method, _ranked(own.sel(model=method, estimand=estimand)))
         for setting, own in settings
         for method in view.result.indexes["model"]
     ]
-    ranked = [(setting, method, _ranked(own)) for setting, method, own in panels]
-    ranked = [each for each in ranked if len(each[2])]
+    ranked = [(at, method, own) for at, method, own in panels if len(own)]
     if not ranked:
         raise NothingToShow(f"No method in this study has intervals and a truth for {estimand!r}.")
     frame = pd.concat([own.assign(**at, method=method) for at, method, own in ranked])

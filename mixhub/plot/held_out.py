@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from mixhub.plot import style
-from mixhub.plot.request import Drawing, chosen, figure
-from mixhub.plot.shown import Shown
+from mixhub.plot.request import Drawing, figure
+from mixhub.plot.shown import Shown, chosen
 from mixhub.results.view import NothingToShow
 
 

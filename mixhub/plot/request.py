@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from mixhub.contract.errors import MixhubError, suggest
 from mixhub.contract.records import SCALES
 from mixhub.plot import style
-from mixhub.plot.shown import Shown
+from mixhub.plot.shown import Shown, chosen
 from mixhub.results.view import NothingToShow, View, one_outcome
 
 Drawing = Iterator[pd.DataFrame | Figure]
@@ -27,11 +27,11 @@ _NEEDS: dict[str, str] = {}
 
 
 def figure(
-    needs: str, source: str, *, every_time: bool = False
+    needs: str = "", source: str = "", *, every_time: bool = False
 ) -> Callable[[Callable[..., Drawing]], Callable[..., Any]]:
     """Make a public plot from a generator that yields its numbers and then its figure.
 
-    It draws the variable that it ``needs``, which comes from ``source``. Of several times it
+    It draws any variable that it ``needs``, which comes from ``source``. Of several times it
     shows the first, unless it has room for ``every_time``.
     """
 
@@ -42,7 +42,7 @@ def figure(
         @functools.wraps(draw)
         def plot(
             result: xr.Dataset,
-            *,
+            *arguments: Any,
             scale: str | None = None,
             time: float | Sequence[float] | None = None,
             methods: Sequence[str] | None = None,
@@ -53,43 +53,32 @@ def figure(
             for option in options:
                 if option not in known:
                     raise MixhubError(f"{name} has no option {option!r}. {suggest(option, known)}")
-            view = narrowed(one_outcome(result, outcome), scale, time, methods, every_time)
-            if not _holds(view, needs):
+            view = _narrowed(one_outcome(result, outcome), scale, time, methods, every_time)
+            if needs and not _holds(view, needs):
                 others = [other for other, its in sorted(_NEEDS.items()) if _holds(view, its)]
                 refusal = f"No method in this result gives {needs!r}, which comes from {source}."
                 if others:
                     refusal += f" Figures to try instead: {', '.join(others)}."
                 raise NothingToShow(refusal)
-            drawing = draw(view, **options)
+            drawing = draw(view, *arguments, **options)
             frame = next(drawing)
             with mpl.rc_context(style.RC):
                 return frame if numbers else next(drawing)
 
-        shared = list(inspect.signature(plot, follow_wrapped=False).parameters.values())[:-1]
-        known = [parameter.name for parameter in (*shared[1:], *own)]
-        plot.__signature__ = inspect.Signature([*shared, *own])  # type: ignore[attr-defined]
+        first, _, *shared, _ = inspect.signature(plot, follow_wrapped=False).parameters.values()
+        known = [parameter.name for parameter in (*shared, *own)]
+        every = sorted([first, *shared, *own], key=lambda parameter: parameter.kind)
+        plot.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
         return plot
 
     return publish
-
-
-def chosen(kind: str, asked: Any, known: Iterable[str]) -> list[str]:
-    """One name or several, as a list without repeats, each of them ``known``."""
-    known = list(dict.fromkeys(map(str, known)))
-    names = list(asked) if np.iterable(asked) and not isinstance(asked, str) else [asked]
-    if not names:
-        raise MixhubError(f"Name at least one {kind}. {suggest('', known)}")
-    for name in names:
-        if not isinstance(name, str) or name not in known:
-            raise MixhubError(f"This result has no {kind} {name!r}. {suggest(name, known)}")
-    return list(dict.fromkeys(map(str, names)))
 
 
 def _holds(view: View, name: str) -> bool:
     return view.has(name) or name in view.result.attrs
 
 
-def narrowed(result: xr.Dataset, scale: Any, time: Any, methods: Any, every_time: bool) -> Shown:
+def _narrowed(result: xr.Dataset, scale: Any, time: Any, methods: Any, every_time: bool) -> Shown:
     """The result on the scale, at the time and with the methods that a figure is asked for."""
     if isinstance(result, xr.Dataset) and "scale" in result.coords and "scale" not in result.dims:
         result = result.expand_dims("scale")  # The user picked one, and it must keep its name.

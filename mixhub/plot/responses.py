@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib import ticker
 
 from mixhub.plot import style
-from mixhub.plot.request import EFFECTS, Drawing, chosen, figure
+from mixhub.plot.request import EFFECTS, Drawing, figure
 from mixhub.plot.shown import Shown
 
 _MOST_OVERLAID = 2  # More bands would hide each other, and the lines.
@@ -19,17 +19,10 @@ def curves(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawing:
     Each method has its own band. One or two share a panel; more have a column each, and then the
     leading 6 exposures are drawn. Ticks mark every fifth percentile of the exposure.
     """
-    frame = view.responses("curve")
-    frame = frame.join(view.result["exposure_value"].to_series(), on=["exposure", "quantile"])
-    known = frame["exposure"]
+    frame = view.joined(view.responses("curve"), "exposure_value", "exposure_value")
     methods = list(frame["method"].unique())
     overlaid = len(methods) <= _MOST_OVERLAID
-    shown = (
-        view.leading(12 if overlaid else 6)
-        if exposures is None
-        else chosen("exposure", exposures, known)
-    )
-    frame = frame[known.isin(shown)]
+    frame = view.of_exposures(frame, exposures, 12 if overlaid else 6)
     yield frame
     names = list(frame["exposure"].unique())
     if overlaid:
@@ -77,9 +70,7 @@ def mixture_curve(view: Shown) -> Drawing:
     yield frame
     drawn, panels = style.by_method(view, frame, 1.8, sharex=True, sharey=True)
     for axis, own in panels:
-        # At the medians there is no interval, as the effect is none by definition.
-        closed = own["estimate"].where(own["quantile"] == 0.5)
-        style.band(axis, 100 * own["quantile"], own.fillna({"lower": closed, "upper": closed}))
+        style.band(axis, 100 * own["quantile"], style.closed(view, own))
         style.effect_axis(axis, view, "y")
     drawn.supxlabel("Percentile of every exposure", fontsize=9)
     drawn.supylabel(style.effect_title(view, 32), fontsize=9)

@@ -69,7 +69,7 @@ def roc(view: Shown) -> Drawing:
         axis.plot(own["false_positive"], own["true_positive"], **look)
         axis.plot(usual["false_positive"], usual["true_positive"], "o", color=look["color"])
     axis.set(xlabel="false positive rate", ylabel="true positive rate")
-    style.legend(drawn, [method for method, _ in groups])
+    style.legend(drawn, [view.name(str(method)) for method, _ in groups])
     style.title(drawn, "Selection by weight as the threshold varies; the dot is 0.05")
     yield drawn
 
@@ -80,7 +80,7 @@ def advice(view: Shown) -> Drawing:
     errors either side."""
     frame = view.frame("benefit").rename(columns={"value": "benefit"})
     for name in "benefit_mcse", "error", "error_mcse", "trusted":
-        frame = frame.join(view.result[name].to_series(), on=["method", "goal"])
+        frame = view.joined(frame, name, name)
     yield frame
     methods, groups = list(frame["method"].unique()), frame.groupby("goal", sort=False)
     drawn, axes = style.panels(groups.ngroups, 0.9 + 0.3 * len(methods), sharey=True, sharex=True)

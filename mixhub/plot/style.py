@@ -157,6 +157,12 @@ def band(axis: Axes, x: Any, frame: pd.DataFrame, position: int = 0, shaded: boo
         axis.fill_between(x, frame["lower"], frame["upper"], color=look["color"], alpha=0.13, lw=0)
 
 
+def closed(view: Shown, curve: pd.DataFrame) -> pd.DataFrame:
+    """With a band that closes at the reference, where the effect is none by definition."""
+    reference = curve["estimate"].where(curve["estimate"] == view.no_effect)
+    return curve.fillna({"lower": reference, "upper": reference})
+
+
 def legend(drawn: Figure, labels: Sequence[str]) -> None:
     keys = [Line2D([], [], **line_look(k)) for k in range(len(labels))]
     names = [text(label, 28) for label in labels]

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mixhub.plot import style
-from mixhub.plot.request import EFFECTS, Drawing, chosen, figure
-from mixhub.plot.shown import Shown
+from mixhub.plot.request import EFFECTS, Drawing, figure
+from mixhub.plot.shown import Shown, chosen
 from mixhub.results import wording
 
 

@@ -8,24 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from mixhub.plot import style
-from mixhub.plot.request import Drawing, chosen, figure
+from mixhub.plot.request import Drawing, figure
 from mixhub.plot.shown import Shown
 
 _SOURCE = "data that were loaded with windows="
 _FEWEST_FOR_A_CURVE = 7
-_MOST_PANELS = 18
 
 
 def _effects(view: Shown, exposures: Sequence[str] | None, most: int) -> pd.DataFrame:
-    frame = view.effects("window_effect")
-    known = frame["exposure"]
-    shown = view.leading(most) if exposures is None else chosen("exposure", exposures, known)
-    frame = frame[known.isin(shown)].assign(selected=np.nan)
-    if view.has("window_selected"):
-        keys = ["method", "exposure", "window"]
-        selected = view.frame("window_selected").rename(columns={"value": "selected"})
-        frame = frame.drop(columns="selected").merge(selected, how="left", on=keys)
-    return frame
+    frame = view.of_exposures(view.effects("window_effect"), exposures, most)
+    return view.joined(frame, "window_selected", "selected")
 
 
 @figure("window_effect", _SOURCE)
@@ -33,7 +25,7 @@ def lags(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawing:
     """Each chemical's effect over the windows, in a panel for each method."""
     frame = _effects(view, exposures, 6)
     yield frame
-    panels = list(frame.groupby(["method", "exposure"], sort=False))[:_MOST_PANELS]
+    panels = list(frame.groupby(["method", "exposure"], sort=False))
     across = 2 if frame["exposure"].nunique() in (2, 4) else 3
     drawn, axes = style.panels(len(panels), 1.7, across, sharey=True)
     for axis, ((method, exposure), own) in zip(axes, panels, strict=True):
@@ -43,7 +35,8 @@ def lags(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawing:
     drawn.supxlabel("window", fontsize=9)
     drawn.supylabel(style.text(view.effect_label, 50), fontsize=9)
     marks = " Ticks mark the selected windows." if frame["selected"].notna().any() else ""
-    style.title(drawn, f"Each exposure in each window: {view.conditions()}.{marks}")
+    among = style.of_all(frame["exposure"].nunique(), view)
+    style.title(drawn, f"Each exposure in each window{among}: {view.conditions()}.{marks}")
     yield drawn
 
 
@@ -86,5 +79,6 @@ def window_map(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawin
     drawn.supxlabel("window", fontsize=9)
     what = f"log of the {view.effect_label}" if in_logs else view.effect_label
     marks = " Dots mark the selected windows." if frame["selected"].notna().any() else ""
-    style.title(drawn, f"The {what}, by exposure and window: {view.conditions()}.{marks}")
+    among = style.of_all(len(rows), view)
+    style.title(drawn, f"The {what}, by exposure{among} and window: {view.conditions()}.{marks}")
     yield drawn

@@ -42,7 +42,7 @@ class Drawn:
         except NothingToShow:
             return None
         # In a document the title belongs to the caption, where an author can edit it.
-        caption = picture.caption or figure.caption
+        caption = f"{figure.caption.rstrip('.')}. {picture.note}".strip()
         figure.suptitle("").set_in_layout(False)
         if (engine := figure.get_layout_engine()) is not None:
             # Left to ``savefig``, the layout would cost a whole extra drawing for each format.
@@ -53,7 +53,6 @@ class Drawn:
                 engine.execute(figure)
             figure.set_layout_engine(None)
         name = picture.options.get("variable", picture.plot.__name__)
-        caption = f"{caption.rstrip('.')}. {picture.note}".strip()
         return cls(figure, name, caption, picture.supplementary)
 
     def image(self, kind: str) -> bytes:

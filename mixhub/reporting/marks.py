@@ -44,7 +44,7 @@ def by_variable(result: xr.Dataset, view: View) -> dict[str, list[Any]]:
             part = parts.table(frame, title, footnotes=notes)
         else:
             options = {"variable": shown.name, "methods": [shown.method]}
-            part = parts.Picture(plot.marked, result, options, caption)
+            part = parts.Picture(plot.marked, result, options)
         found[shown.name].append(part)
     return found
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -66,12 +67,14 @@ _NON_DETECTS = {
 
 def sections(views: Sequence[View], across: str = "outcomes") -> Iterator[Section]:
     """Of one outcome, or of several ``across`` which false discoveries are controlled."""
-    outcomes = dict.fromkeys(" ".join(_outcome(view)) for view in views)
-    paragraphs = [" ".join(outcomes)]
-    paragraphs += [_merged(views, topic) for topic in (_exposures, _adjustment)]
-    paragraphs.append(" ".join([*dict.fromkeys(_models(views)), _merged(views, _rates)]).strip())
-    for topic in _estimates, questions.described, _further_analyses:
-        paragraphs.append(_merged(views, topic))
+    topics = [
+        (" ".join(_outcome(view)) for view in views),
+        _merged(views, _exposures),
+        _merged(views, _adjustment),
+        chain(_models(views), _merged(views, _rates)),
+        *(_merged(views, each) for each in (_estimates, questions.described, _further_analyses)),
+    ]
+    paragraphs = [" ".join(dict.fromkeys(sentences)) for sentences in topics]
     works = [_CREATININE for view in views if "creatinine_predictors" in view.about["options"]]
     if len(views) > 1:
         works.append(_FALSE_DISCOVERIES)
@@ -83,21 +86,22 @@ def sections(views: Sequence[View], across: str = "outcomes") -> Iterator[Sectio
     yield references([_fitted(view) for view in views], works)
 
 
-def _merged(views: Sequence[View], topic: Callable[[View], Iterator[str]]) -> str:
+def _merged(views: Sequence[View], topic: Callable[[View], Iterator[str]]) -> Iterator[str]:
     """Each view's sentences, in their order. One that does not hold for all names its outcomes."""
     said = [list(topic(view)) for view in views]
-    sentences = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*said))))
-    return " ".join(_narrowed(each, _true_of(each, views, said), views) for each in sentences)
-
-
-def _true_of(sentence: str, views: Sequence[View], said: list[list[str]]) -> list[str]:
-    return [view.outcome for view, own in zip(views, said, strict=True) if sentence in own]
-
-
-def _narrowed(sentence: str, outcomes: list[str], views: Sequence[View]) -> str:
-    if len(outcomes) == len(views):
-        return sentence
-    return f"For {listed(outcomes)}, {sentence[0].lower()}{sentence[1:]}"
+    for place in zip_longest(*said):
+        versions = {
+            sentence: [
+                view.outcome for view, own in zip(views, said, strict=True) if sentence in own
+            ]
+            for sentence in filter(None, place)
+        }
+        if len(versions) > 1 and (joined := _as_one(versions)):
+            yield joined
+            continue
+        for sentence, outcomes in versions.items():
+            narrowed = f"For {listed(outcomes)}, {sentence[0].lower()}{sentence[1:]}"
+            yield sentence if len(outcomes) == len(views) else narrowed
 
 
 def _as_one(versions: dict[str, list[str]]) -> str:
@@ -142,18 +146,13 @@ def _by_option(view: View, sentences: dict[str, str]) -> Iterator[str]:
 
 def _outcome(view: View) -> Iterator[str]:
     about, loaded = view.about, view.about["options"]
-    kind, name = outcome_kind(about["kind"]), view.label(about["outcome"])
+    name = view.label(about["outcome"])
     who = f"{about.get('people', about['rows']):,} participants"
     if "subset" in loaded:
         who += f" with {view.relabelled(loaded['subset'])}"
-    if kind.timed:
-        what = f"the time to {view.outcome}"
-    elif about["log_outcome"]:
+    what = outcome_kind(about["kind"]).as_analysed.format(column=name, outcome=view.outcome)
+    if about["log_outcome"]:
         what = f"the natural logarithm of {name}"
-    elif kind.case:
-        what = f"{view.outcome}, a binary outcome,"
-    else:
-        what = f"{name}, as {'an' if about['kind'][0] in 'aeiou' else 'a'} {about['kind']} outcome,"
     yield f"We analysed {what} in {who}."
     if loaded.get("repeated"):
         yield f"They gave {about['rows']:,} observations, and each participant was a cluster."
@@ -256,16 +255,13 @@ def chosen_options(method: xr.Dataset) -> str:
 
 def _models(views: Sequence[View]) -> Iterator[str]:
     """Each method is described once, for all the outcomes that it fitted."""
-    fitted = [_fitted(view) for view in views]
-    for label in dict.fromkeys(chain.from_iterable(each.indexes["model"] for each in fitted)):
-        own = (each.isel(model=each.indexes["model"] == label) for each in fitted)
-        said = [list(described_methods(each)) for each in own]
-        for place in zip_longest(*said):
-            versions = {each: _true_of(each, views, said) for each in place if each}
-            if len(versions) > 1 and (joined := _as_one(versions)):
-                yield joined
-            else:
-                yield from (_narrowed(each, outcomes, views) for each, outcomes in versions.items())
+    for label in dict.fromkeys(chain(*(_fitted(view).indexes["model"] for view in views))):
+        yield from _merged(views, partial(_model, label))
+
+
+def _model(label: str, view: View) -> Iterator[str]:
+    fitted = _fitted(view)
+    return described_methods(fitted.isel(model=fitted.indexes["model"] == label))
 
 
 def _rates(view: View) -> Iterator[str]:
@@ -332,7 +328,7 @@ def case_definition(view: View) -> str:
     options = json.loads(view.result.attrs["options"])
     if cases := view.wording.get("cases"):
         return f"For auc and the odds ratios, {cases}."
-    if outcome_kind(view.about["kind"]).case:
+    if not outcome_kind(view.about["kind"]).takes_cut:
         return ""
     cut = Cut(**{name: options[name] for name in ("cut", "cut_value", "tail") if name in options})
     if cut.cut_value is None:

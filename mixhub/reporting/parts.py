@@ -58,13 +58,12 @@ class Table:
 class Picture:
     """``plot(result, **options)``, which a report leaves out if the result has nothing for it.
 
-    Its caption is its own title, unless one is given, and then the ``note``.
+    Its caption is its own title, and then the ``note``.
     """
 
     plot: Callable[..., Any]
     result: xr.Dataset
     options: Mapping[str, Any] = attrs.field(factory=dict)
-    caption: str = ""
     supplementary: bool = False
     note: str = ""
 

@@ -12,12 +12,11 @@ from mixhub.harness.study.monte_carlo import LEAST_COVERAGE
 from mixhub.harness.study.paired import differences
 from mixhub.reporting import methods_text, parts
 from mixhub.reporting.findings import remarks
-from mixhub.reporting.parts import Part, Picture, Points, Section
+from mixhub.reporting.parts import Part, Picture, Points, Section, Table
 from mixhub.results import wording
 from mixhub.results.grid import each_setting, grid_dims, in_words
 from mixhub.results.view import NothingToShow, View
 
-_EACH_MEASURE = "Each measure (Monte Carlo error)"
 # What a study's opening says, for each measure that it has: the words, and which end is best.
 _BEST = {
     "excess_error": ("the least error against the true function", "idxmin"),
@@ -56,10 +55,7 @@ def study_sections(result: xr.Dataset) -> Iterator[Section]:
         )
     notes = Points(by_setting(remarks))
     if dims:
-        each = [
-            _with_errors(view, View.of(own).summary(), ["metric"], f"{_EACH_MEASURE}, with {at}.")
-            for at, own in settings.items()
-        ]
+        each = [measures(own, f", with {at}") for at, own in settings.items()]
         yield Section("Each setting", [Picture(plot.zipper, result), *each, notes], "supplement")
     else:
         yield Section("Diagnostics", [_by_method(fullest), notes])
@@ -71,12 +67,17 @@ def study_sections(result: xr.Dataset) -> Iterator[Section]:
     yield from _methods(fullest, f"Design: {design}. Contrasts compare {compared}.")
 
 
+def measures(study: xr.Dataset, where: str = "") -> Table | None:
+    """Those of one setting."""
+    view, caption = View.of(study), f"Each measure (Monte Carlo error){where}."
+    return _with_errors(view, view.summary(), ["metric"], caption)
+
+
 def _in_one_setting(study: xr.Dataset) -> Iterator[Part]:
     view = View.of(study)
-    summary = view.summary()
-    usable = parts.spread(summary, ["metric"], "method", "n_usable")
+    usable = parts.spread(view.summary(), ["metric"], "method", "n_usable")
     yield Picture(plot.study, study)
-    yield _with_errors(view, summary, ["metric"], f"{_EACH_MEASURE}.")
+    yield measures(study)
     yield parts.table(
         usable.reset_index(allow_duplicates=True), "Usable replicates.", supplementary=True
     )
@@ -148,7 +149,7 @@ def _differences(view: View) -> Part:
 
 def _with_errors(
     view: View, frame: pd.DataFrame, rows: list[str], caption: str, supplementary: bool = False
-) -> Part:
+) -> Table | None:
     if frame.empty:
         return None
     cells = [wording.with_error(*each) for each in frame[["estimate", "mcse"]].to_numpy().tolist()]
@@ -165,53 +166,44 @@ def _methods(result: xr.Dataset, design: str) -> Iterator[Section]:
     yield methods_text.references([result])
 
 
+def advice(result: xr.Dataset) -> list[str]:
+    return [f"{goal.capitalize()}. {text}" for goal, text in result["advice"].to_series().items()]
+
+
+def power(result: xr.Dataset) -> Table | None:
+    view, shares = View.of(result), result[["power", "power_mcse"]].to_dataframe(["model", "shape"])
+    shares["cell"] = list(map(wording.with_error, shares["power"], shares["power_mcse"]))
+    wide = parts.spread(shares.reset_index(), ["model"], "shape")
+    wide = wide.add_prefix("power: ").rename(columns={"power: null": "false alarms"})
+    wide["planted"] = result["planted"].to_series()
+    wide["smallest detectable"] = result["detectable"].to_series()
+    caption = (
+        "Power for the mixture effect (Monte Carlo error), and the smallest linear one found 80% "
+        f"of the time, as a {SCALES[result.attrs['default_scale']].label}: {view.profile}."
+    )
+    return parts.table(wide.rename(index=view.name).reset_index(names="method"), caption)
+
+
 def advice_sections(result: xr.Dataset) -> Iterator[Section]:
     view, options = View.of(result), json.loads(result.attrs["options"])
-    advice = [f"{goal.capitalize()}. {text}" for goal, text in result["advice"].to_series().items()]
     opening = (
         "Effects were planted in your own exposures and covariates. The real association with "
         f"{view.label(result.attrs['outcome'])} was never looked at, so following this advice "
         "cannot bias it."
     )
-    yield Section("Advice", [opening, Points(advice)], "opening")
+    yield Section("Advice", [opening, Points(advice(result))], "opening")
     verdicts = plot.advice(result, numbers=True).astype({"trusted": bool})
     for name in "benefit", "error":
         verdicts[name] = list(map(wording.with_error, verdicts[name], verdicts.pop(f"{name}_mcse")))
-    yield Section(
-        "By goal",
-        [
-            Picture(plot.advice, result),
-            parts.table(
-                verdicts,
-                "What each method finds and how often it errs (Monte Carlo error), and whether "
-                "that is tolerable.",
-            ),
-        ],
-    )
-    shares = result[["power", "power_mcse"]].to_dataframe(["model", "shape"])
-    cells = [wording.with_error(*each) for each in shares.to_numpy().tolist()]
-    power = parts.spread(shares.assign(cell=cells).reset_index(), ["model"], "shape")
-    power = power.add_prefix("power: ").rename(columns={"power: null": "false alarms"})
-    power["planted"] = result["planted"].to_series()
-    power["smallest detectable"] = result["detectable"].to_series()
     caption = (
-        "Power for the mixture effect (Monte Carlo error), and the smallest linear one found 80% "
-        f"of the time, as a {SCALES[result.attrs['default_scale']].label}: {view.profile}."
+        "What each method finds and how often it errs (Monte Carlo error), and whether that is "
+        "tolerable."
     )
+    yield Section("By goal", [Picture(plot.advice, result), parts.table(verdicts, caption)])
     single = pd.DataFrame(result["detectable_single"].transpose("exposure", "model").to_pandas())
-    single = single.rename(index=view.heading)
-    yield Section(
-        "Power",
-        [
-            parts.table(power.rename(index=view.name).rename_axis("method").reset_index(), caption),
-            parts.table(
-                single.reset_index(allow_duplicates=True),
-                "The same by exposure.",
-                supplementary=True,
-            ),
-            Points(remarks(result)),
-        ],
-    )
+    single = single.rename(index=view.heading).reset_index(allow_duplicates=True)
+    by_exposure = parts.table(single, "The same by exposure.", supplementary=True)
+    yield Section("Power", [power(result), by_exposure, Points(remarks(result))])
     yield from _methods(
         result,
         f"In each of {options['replicates']} replicates of each shape, {options['active']} random "

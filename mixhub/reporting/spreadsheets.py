@@ -4,6 +4,7 @@ import functools
 import io
 import math
 import os
+import re
 import tempfile
 import traceback
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from mixhub.results.files import atomic_write
 from mixhub.results.wording import Number
 
 _EXCEL_ROWS = 1_000_000
+_PRINTED = re.compile(r"-?(0|[1-9]\d{0,2}(,\d{3})*)(\.\d+)?")
 
 
 def _as_text(value: object) -> object:
@@ -84,8 +86,10 @@ def _write_text(sheet: Any, row: int, column: int, text: str, look: Any = None) 
 
 
 def _write_formatted(sheet: Any, table: Table, look: Any) -> None:
-    """A single number keeps its full value behind the digits that the report shows."""
-    aligned = ["center" if numeric else "left" for numeric in table.numeric]
+    """A single number is stored as one, with its full value if that is still known: a column of
+    text in pandas keeps only the digits."""
+    numeric = table.numeric
+    aligned = ["center" if each else "left" for each in numeric]
     widths = [
         min(max(11, *(len(row.cells[k]) + 3 for row in table.rows)), 50)
         for k in range(len(aligned))
@@ -102,9 +106,8 @@ def _write_formatted(sheet: Any, table: Table, look: Any) -> None:
         _write_text(sheet, row, start, text, merged)
 
     def paragraph(row: int, text: str, **properties: Any) -> None:
-        sheet.set_row(
-            row, 15 * math.ceil(1.1 * len(text) / sum(widths))
-        )  # Merged cells never grow.
+        lines = math.ceil(1.1 * len(text) / sum(widths))
+        sheet.set_row(row, 15 * lines)  # Merged cells never grow.
         across(row, 0, len(widths), text, valign="top", **properties)
 
     paragraph(0, f"{table.number}. {table.caption}", bold=True, bottom=1)
@@ -119,8 +122,9 @@ def _write_formatted(sheet: Any, table: Table, look: Any) -> None:
         at += 1
         for column, cell in enumerate(row.cells):
             own = {"align": aligned[column], "bottom": int(row is table.rows[-1])}
-            if isinstance(cell, Number):
-                sheet.write_number(at, column, cell.value, look(num_format=_digits(cell), **own))
+            if isinstance(cell, Number) or (numeric[column] and _PRINTED.fullmatch(cell)):
+                value = cell.value if isinstance(cell, Number) else float(cell.replace(",", ""))
+                sheet.write_number(at, column, value, look(num_format=_digits(cell), **own))
             else:
                 indent = int(row.indented and not column)
                 _write_text(sheet, at, column, cell, look(indent=indent, text_wrap=True, **own))
@@ -128,7 +132,7 @@ def _write_formatted(sheet: Any, table: Table, look: Any) -> None:
         paragraph(row_number, note, font_size=9)
 
 
-def _digits(number: Number) -> str:
+def _digits(number: str) -> str:
     """Excel's format for a number as the report prints it."""
     if "e" in number:
         return "0.00E+00"

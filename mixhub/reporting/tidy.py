@@ -96,13 +96,12 @@ def _about_effects(
 ) -> dict[str, object]:
     """The columns that say what an effect's rows contrast, and how far to trust them."""
     columns: dict[str, object] = {}
-    for about in "contrast", "target", "interval", "converged":
-        if about in result:
-            values = result[about].to_numpy()
-            columns[about] = values[position["model"]] if values.ndim else values.item()
+    abouts = [name for name in ("contrast", "target", "interval", "converged") if name in result]
     if "conditional_on" in result and (result["conditional_on"] != "").any():
-        groups = result["conditional_on"].to_numpy()
-        columns["conditional_on"] = groups[position["model"]] if groups.ndim else groups.item()
+        abouts.append("conditional_on")
+    for about in abouts:
+        values = result[about].to_numpy()
+        columns[about] = values[position["model"]] if values.ndim else values.item()
     if effect.name in _PER_DOUBLING:
         if "doubling_outlying" in result:
             beyond = result["doubling_outlying"].to_numpy() > OUTLYING

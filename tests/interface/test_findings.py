@@ -144,6 +144,14 @@ def test_the_strongest_pair_is_shown_only_if_it_is_a_finding(result):
     assert "[surface figure]" not in nothing
 
 
+def test_every_test_of_modification_is_counted_though_the_table_shows_fewer():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 23))).add_prefix("x")
+    table = table.rename(columns={"x0": "y"}).assign(sex=["boy", "girl"] * 100)
+    data = mh.load(table, outcome="y", exposures="x*", modifier="sex")
+    text = said(mh.compare(data, "single_exposure", **QUICK))["Subgroups"]
+    assert "of 22 tests" in text and "The leading 20 of 22 exposures in subgroups" in text
+
+
 def test_an_interval_stands_beside_its_own_estimate(result, capsys):
     result["mixture"].loc["glm", "ratio", SHOWN] = [0.89, 0.823, 0.962, 1]
     result = result.isel(model=[0])

@@ -121,6 +121,14 @@ def test_a_workbook_keeps_numbers_as_numbers_and_markup_as_text(tmp_path):
     assert (value.value, value.number_format) == (0.123456, "#,##0.000")
 
 
+def test_a_workbook_stores_every_p_value_and_count_as_a_number(document, tmp_path):
+    write_workbook({}, tmp_path / "tables.xlsx", document.tables)
+    book = openpyxl.load_workbook(tmp_path / "tables.xlsx")
+    values = [cell.value for sheet in book for row in sheet.iter_rows(min_col=2) for cell in row]
+    assert not [x for x in values if isinstance(x, str) and re.fullmatch(r"[\d.,]+", x)]
+    assert book["Table 2"]["B4"].value == 600
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(1, 30), st.integers(1, 120))
 def test_any_table_fits_the_page_and_loses_no_column(columns, letters):

@@ -82,8 +82,8 @@ def test_a_plugins_estimand_and_figures_are_in_the_report(result, tmp_path):
         html.unescape(alt): base64.b64decode(image).decode()
         for image, alt in re.findall(r'base64,([^"]+)" alt="([^"]*)"', source)
     }
-    assert "<image" in figures["robust: Effects by <week>."]
-    assert "robust: The $search$." in figures
+    assert "<image" in figures["Effects by <week>. Method: robust."]
+    assert "The $search$. Method: robust." in figures
     assert "robust: Spread under robust" in source and "Spread under tail" not in source
     lower = result["extremes"].sel(model="glm", exposure="x1", stat="lower").item()
     assert f"({lower:.2f}," in source.partition("5th to 95th: the difference in y")[2]

@@ -171,6 +171,24 @@ def test_the_numbers_are_those_drawn(comparison, logged_fit, scale, label, no_ef
         assert null == no_effect and axis.get_xlabel().lower().startswith(label)
 
 
+@pytest.mark.parametrize("scale", ["percent", "ratio"])
+def test_the_numbers_beside_a_forest_are_on_the_scale_of_its_axis(comparison, scale):
+    options = {"scale": scale, "methods": "glm"}
+    expected = mh.plot.by_level(comparison, numbers=True, **options)["estimate"]
+    written = [text.get_text() for text in mh.plot.by_level(comparison, **options).axes[2].texts]
+    printed = [float(text.split()[0].rstrip("%")) for text in written if ", " in text]
+    np.testing.assert_allclose(printed, expected, atol=0.05)
+
+
+def test_a_figure_of_windows_keeps_every_method_and_says_if_it_drops_exposures():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 15))).add_prefix("x")
+    windows = {f"c{k}": [f"x{2 * k}", f"x{2 * k + 1}"] for k in range(7)}
+    data = mh.load(table, outcome="x14", windows=windows)
+    methods = [mh.method("glm", label=label) for label in "abcd"]
+    figure = mh.plot.lags(mh.compare(data, methods, splits=0, workers=1))
+    assert len(figure.axes) == 24 and "(6 of the 7 exposures)" in figure.caption
+
+
 def test_a_scale_picked_beforehand_keeps_its_name(timed):
     numbers = mh.plot.mixture(timed.sel(scale="hazard_ratio"), numbers=True)
     assert set(numbers["scale"]) == {"hazard_ratio"}
