@@ -130,13 +130,7 @@ class CoxLikelihood(Likelihood):
         return loss, gradient, lambda: weighted_gram(design, curvature) - means.T @ means
 
     def risk_set_means(self, eta: Array, design: Array) -> Array:
-        if design.size <= _CELLS_AT_ONCE:
-            return cox_kernels.risk_set_means(self.state, _floats(eta), _floats(design))
-        means = np.empty((self.state.steps.sum(), design.shape[1]))
-        for some in _column_blocks(design):
-            part = _floats(design[:, some])
-            means[:, some] = cox_kernels.risk_set_means(self.state, _floats(eta), part)
-        return means
+        return cox_kernels.risk_set_means(self.state, _floats(eta), _floats(design))
 
     def hessian_product(self, eta: Array) -> Callable[[Array], Array]:
         curvature, steps = self.derivatives(eta)[2], self.steps(eta, np.empty((len(eta), 0)))

@@ -49,39 +49,52 @@ def sweep(state: State, risk: Array, values: Array) -> tuple[Array, Array, bool]
     column]``; and whether any was lost to rounding."""
     _, event, _, first, stop, steps, _, opens = state
     times, columns = len(steps), values.shape[1]
-    # Sums have a column more, for the risk itself. Row k holds those who leave after time k.
-    leaving, tied = np.zeros((times, columns + 1)), np.zeros((times, columns + 1))
+    # Each row first goes to the latest step at which it is at risk, and off again before its
+    # earliest. A time's first step holds these changes, and its second the tied events.
+    latest, step = np.empty(times, np.int64), 0
+    for k in range(times):
+        latest[k] = step if steps[k] else -1 if opens[k] else latest[k - 1]
+        step += steps[k]
+    totals, sums = np.zeros(step), np.zeros((step, columns))
     for i in range(len(risk)):
         last = stop[i] - 1
         if first[i] > last or risk[i] == 0:
             continue
-        _add(leaving, last, risk[i], values, i)
-        if not opens[first[i]]:
-            _add(leaving, first[i] - 1, -risk[i], values, i)
-        if steps[last] > 1 and event[i] > 0:
-            _add(tied, last, risk[i], values, i)
-    step, peak, cancelled = steps.sum(), 0.0, False
-    totals, sums, at_risk = np.empty(step), np.empty((step, columns)), np.zeros(columns + 1)
+        before = -1 if opens[first[i]] else latest[first[i] - 1]
+        if latest[last] > before:
+            _add(totals, sums, latest[last], risk[i], values, i)
+            if before >= 0:
+                _add(totals, sums, before, -risk[i], values, i)
+            if steps[last] > 1 and event[i] > 0:
+                _add(totals, sums, latest[last] + 1, risk[i], values, i)
+    at_risk, tied = np.zeros(columns), np.zeros(columns)
+    total, peak, cancelled = 0.0, 0.0, False
     for k in range(times - 1, -1, -1):
-        carried = 1.0 if k + 1 < times and not opens[k + 1] else 0.0
-        for c in range(columns + 1):
-            at_risk[c] = carried * at_risk[c] + leaving[k, c]
-        peak = max(carried * peak, float(at_risk[columns]), 1e-280)
-        cancelled |= steps[k] > 0 and at_risk[columns] < _CANCELLED * peak
-        step -= steps[k]
-        for j in range(steps[k]):
-            gone = j / steps[k]
-            totals[step + j] = max(at_risk[columns] - gone * tied[k, columns], 1e-300)
+        if steps[k]:
+            step = latest[k]
+            second = step + (steps[k] > 1)
+            total, tied_total = total + totals[step], totals[second]
             for c in range(columns):
-                sums[step + j, c] = at_risk[c] - gone * tied[k, c]
+                at_risk[c], tied[c] = at_risk[c] + sums[step, c], sums[second, c]
+            peak = max(peak, max(total, 1e-280))
+            cancelled |= total < _CANCELLED * peak
+            for j in range(steps[k]):
+                gone = j / steps[k]
+                totals[step + j] = max(total - gone * tied_total, 1e-300)
+                for c in range(columns):
+                    sums[step + j, c] = at_risk[c] - gone * tied[c]
+        if opens[k]:
+            total = peak = 0.0
+            for c in range(columns):
+                at_risk[c] = 0.0
     return totals, sums, cancelled
 
 
 @kernel(inline="always")
-def _add(totals: Array, time: int, risk: float, design: Array, row: int) -> None:
-    for c in range(design.shape[1]):
-        totals[time, c] += risk * design[row, c]
-    totals[time, design.shape[1]] += risk
+def _add(totals: Array, sums: Array, step: int, risk: float, values: Array, row: int) -> None:
+    totals[step] += risk
+    for c in range(values.shape[1]):
+        sums[step, c] += risk * values[row, c]
 
 
 @kernel

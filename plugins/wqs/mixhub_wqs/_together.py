@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     Expansions = tuple[float, Array, Callable[[], Array]]
 
 _CACHED_CELLS = 100_000
-_FAR_APART = 20.0  # In log risk.
 
 
 def most_together(loss: Likelihood, design: Array) -> int:
@@ -93,6 +92,4 @@ class _EndToEnd:
             means[np.arange(steps.max()) < steps[:, None]] = long
             return found - means.mT @ means
 
-        if loss.profiled and eta.min() < -_FAR_APART:
-            total = loss.loss(eta.ravel())  # Infinite if late entrants' risks swamp the others'.
         return total, gradient.reshape(eta.shape), information
