@@ -29,7 +29,7 @@ from mixhub.numerics.false_discoveries import control_fdr
 from mixhub.numerics.follow_up import LifeTable, time_bins
 from mixhub.numerics.joint_test import joint_p_value
 from mixhub.numerics.likelihood_kernels import State
-from mixhub.numerics.likelihoods import CANONICAL_LINK, Likelihood, likelihood
+from mixhub.numerics.likelihoods import CANONICAL_LINK, Likelihood, likelihood, weighted_gram
 from mixhub.numerics.limits import require_at_most, require_size
 from mixhub.numerics.linear import (
     independent_columns,
@@ -161,5 +161,6 @@ __all__ = [
     "varying_columns",
     "watched_contrasts",
     "watched_profiles",
+    "weighted_gram",
     "with_intervals",
 ]

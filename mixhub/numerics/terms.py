@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from mixhub.contract.errors import MixhubError, suggest
+from mixhub.numerics.compiled import kernel
 from mixhub.numerics.limits import require_size
 from mixhub.numerics.splines import Spline
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from mixhub.data.mixture import MixtureData, Rows
 
 _CELLS_AT_ONCE = 1_000_000
+_WORTH_COMPILING = 200_000  # Cells.
 
 
 class Term(Protocol):
@@ -71,8 +73,10 @@ class Products:
 
     def __call__(self, rows: Rows) -> Array:
         columns = self.base(rows)
-        products = columns.take(self.pairs[:, 0], axis=1)
-        products *= columns.take(self.pairs[:, 1], axis=1)
+        if len(columns) * len(self.pairs) < _WORTH_COMPILING:
+            return columns.take(self.pairs[:, 0], axis=1) * columns.take(self.pairs[:, 1], axis=1)
+        products = np.empty((len(columns), len(self.pairs)))
+        _multiply(np.ascontiguousarray(columns), self.pairs.astype(np.uint32, "C"), products)
         return products
 
     def combine(self, rows: Rows, coefficients: Array) -> Array:
@@ -80,6 +84,14 @@ class Products:
         square = np.zeros((columns.shape[1],) * 2)
         np.add.at(square, tuple(self.pairs.T), coefficients)
         return np.einsum("ij,ij->i", columns @ square, columns)
+
+
+@kernel
+def _multiply(columns: Array, pairs: IntArray, products: Array) -> None:
+    # NumPy's two gathers took most of the time that a design of all pairs needs.
+    for i in range(len(columns)):
+        for k in range(len(pairs)):
+            products[i, k] = columns[i, pairs[k, 0]] * columns[i, pairs[k, 1]]
 
 
 @attrs.frozen(eq=False)

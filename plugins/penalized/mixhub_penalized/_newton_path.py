@@ -16,11 +16,12 @@ import numpy as np
 
 from mixhub.numerics import VECTORISED, Array, IntArray, State, derivatives, kernel, risk_set_means
 
-from ._quadratic import group_curvatures, minimise, onward, penalty_of
+from ._quadratic import Multiples, group_curvatures, minimise, penalty_of
 
 _DRIFT = 0.3  # The relative change in the rows' curvature at which the Hessian is rebuilt.
 _MAX_STEPS = 200
 _STRIP = 48
+_TALL = 500  # With so many rows a column, all join at once: each joining reads every row.
 _ROUGH = 1e-2  # A step that will be corrected anyway is solved to this share of its length.
 
 
@@ -32,8 +33,7 @@ class WorkingSet(NamedTuple):
 
     joined: IntArray  # [1]: how many groups have joined
     waiting: IntArray  # [group]: 1 until it joins
-    members: IntArray  # [member]: which group
-    bounds: IntArray  # [member + 1], among the used columns
+    multiples: Multiples  # Of the members, with starts among the used columns
     used: IntArray  # [used]: which column
     b: Array
     slope: Array
@@ -102,8 +102,8 @@ def _extended(
     """The working set's Hessian, given its leading block. If none is ``known``, it is rebuilt at
     the present eta and curvature. The modelled slope is renewed to match."""
     eta, root_curvature, rooted, means = factors
-    joined, _, _, bounds, used, b, slope, anchor, anchor_slope = working
-    old, new, rows = len(known), bounds[joined[0]], len(eta)
+    joined, _, multiples, used, b, slope, anchor, anchor_slope = working
+    old, new, rows = len(known), multiples[0][joined[0]], len(eta)
     if old == 0:
         for i in range(rows):
             eta[i], root_curvature[i] = by_row[0][i], math.sqrt(by_row[2][i])
@@ -155,15 +155,15 @@ def _admit(
     columns: Array,
     scale: Array,
     gradient: Array,
-    starts: IntArray,
-    lasso: Array,
+    multiples: Multiples,
     start: Array,
     penalty: float,
     following: float,
 ) -> bool:
     """Add the groups that ``start`` uses, and those that the strong rule (Tibshirani et al. 2012)
     expects at the ``following`` penalty. Say whether any should have been in at this one."""
-    joined, waiting, members, bounds, used, b, slope, anchor, anchor_slope = working
+    joined, waiting, own, used, b, slope, anchor, anchor_slope = working
+    (starts, lasso, ridge, floor), (bounds, own_lasso, own_ridge, own_floor) = multiples, own
     size = end = bounds[joined[0]]
     for g in range(len(lasso)):
         if waiting[g]:
@@ -184,11 +184,11 @@ def _admit(
             continue
         missed |= math.sqrt(squares) > penalty * lasso[g]
         for j in range(starts[g], starts[g + 1]):
-            used[size] = j
+            used[size], own_ridge[size], own_floor[size] = j, ridge[j], floor[j]
             b[size] = anchor[size] = start[j]
             slope[size] = anchor_slope[size] = outside[offset + j]
             size += 1
-        waiting[g], members[joined[0]], bounds[joined[0] + 1] = 0, g, size
+        waiting[g], own_lasso[joined[0]], bounds[joined[0] + 1] = 0, lasso[g], size
         joined[0] += 1
     return missed
 
@@ -199,19 +199,20 @@ def _move_anchor(
     columns: Array,
     scale: Array,
     working: WorkingSet,
-    penalty: tuple[IntArray, Array, Array],
+    multiples: Multiples,
+    penalty: float,
     loss: float,
     by_row: tuple[Array, Array, Array],
 ) -> tuple[float, bool]:
     """Step from the anchor towards ``b``, halving until the objective falls, and fill ``by_row``
     with eta and its derivatives there. Return the loss, and whether the step was halved."""
-    (bounds, lasso, ridge), (eta, gradient, curvature) = penalty, by_row
-    used, b, anchor = working.used[: len(ridge)], working.b, working.anchor
-    objective, halved = loss + penalty_of(anchor, bounds, lasso, ridge), False
+    eta, gradient, curvature = by_row
+    used, b, anchor = working.used[: multiples[0][-1]], working.b, working.anchor
+    objective, halved = loss + penalty_of(anchor, multiples, penalty), False
     for _ in range(60):
         _predict(columns, used, scale, b, eta)
         loss = derivatives(state, eta, gradient, curvature)
-        if loss + penalty_of(b, bounds, lasso, ridge) - objective <= 1e-12 * abs(objective):
+        if loss + penalty_of(b, multiples, penalty) - objective <= 1e-12 * abs(objective):
             break
         halved = True
         for k in range(len(used)):
@@ -226,20 +227,19 @@ def newton_path(
     state: State,
     columns: Array,
     scale: Array,
-    multiples: tuple[IntArray, Array, Array, Array],
+    multiples: Multiples,
     penalties: Array,
     start: Array,
     tolerance: float,
 ) -> tuple[Array, Array, bool]:
     """The fits ``[penalty, column]``, their losses ``[penalty]``, and whether all converged.
 
-    The model's columns are ``columns [column, row]`` times ``scale [column]``. The penalty is as
-    in ``quadratic_path``.
+    The model's columns are ``columns [column, row]`` times ``scale [column]``.
     """
     (width, rows), places = columns.shape, len(multiples[0])
-    joined, members, bounds = np.zeros((3, places), np.int64)
-    waiting, used = np.ones(places, np.int64), np.arange(width)
-    working = WorkingSet(joined[:1], waiting, members, bounds, used, *np.empty((4, width)))
+    joined, bounds = np.zeros((2, places), np.int64)
+    waiting, used, room = np.ones(places, np.int64), np.arange(width), np.empty((7, width))
+    working = WorkingSet(joined[:1], waiting, (bounds, room[0], room[1], room[2]), used, *room[3:])
     rooted, means = np.empty((width, rows)), np.empty((width, state.steps.sum()))
     factors = Factors(np.empty(rows), np.empty(rows), rooted, means)
     path, losses = np.zeros((len(penalties), width)), np.empty(len(penalties))
@@ -247,7 +247,9 @@ def newton_path(
         state, columns, scale, multiples, penalties, start, tolerance,
         working, factors, path, losses,
     )  # fmt: skip
-    return path, losses, converged
+    size, ordered = bounds[joined[0]], np.zeros_like(path)
+    ordered[:, used[:size]] = path[:, :size]
+    return ordered, losses, converged
 
 
 @kernel
@@ -255,7 +257,7 @@ def _follow(
     state: State,
     columns: Array,
     scale: Array,
-    multiples: tuple[IntArray, Array, Array, Array],
+    multiples: Multiples,
     penalties: Array,
     start: Array,
     tolerance: float,
@@ -264,36 +266,31 @@ def _follow(
     path: Array,
     losses: Array,
 ) -> bool:
-    """Fill ``path`` and ``losses``. Arrays come ready made, which saves seconds of compiling."""
-    (starts, lasso, ridge, floor), (width, rows) = multiples, columns.shape
-    joined, _, members, bounds, used, b, slope, anchor, anchor_slope = working
+    """Fill ``losses``, and ``path`` in the working set's order. Arrays come ready made, which saves
+    seconds of compiling."""
+    joined, _, (bounds, lasso, ridge, floor), used, b, slope, anchor, anchor_slope = working
+    width, rows = columns.shape
     eta, gradient, curvature = by_row = np.empty(rows), np.empty(rows), np.empty(rows)
-    guess, ridge_now, lasso_now = np.empty(width), np.empty(width), np.empty(width)
     hessian, group_curvature = np.empty((0, 0)), np.empty(0)
 
     _predict(columns, used, scale, start, eta)
     loss = derivatives(state, eta, gradient, curvature)
-    _admit(working, columns, scale, gradient, starts, lasso, start, penalties[0], penalties[0])
+    entry = 0.0 if rows > _TALL * width else penalties[0]
+    _admit(working, columns, scale, gradient, multiples, start, entry, entry)
     converged, first_distance = True, 0.0
     for step in range(len(penalties)):
         penalty, following = penalties[step], penalties[min(step + 1, len(penalties) - 1)]
         expected = first_distance
         for attempt in range(_MAX_STEPS):
             groups, size = joined[0], bounds[joined[0]]
+            now = bounds[: groups + 1], lasso[:groups], ridge, floor
             if len(hessian) < size:
                 hessian = _extended(hessian, state, columns, scale, working, factors, by_row)
-                group_curvature = group_curvatures(hessian, bounds[: groups + 1])
-            reach = onward(penalties, step) if attempt == 0 else 0.0
-            for g in range(groups):
-                lasso_now[g] = penalty * lasso[members[g]]
-            for k in range(size):
-                ridge_now[k] = penalty * ridge[used[k]] + floor[used[k]]
-                guess[k] = b[k] + reach * (b[k] - path[step - 2, used[k]]) if reach else b[k]
-            now = bounds[: groups + 1], lasso_now[:groups], ridge_now[:size]
+                group_curvature = group_curvatures(hessian, now[0])
             rough = max(tolerance, expected * _ROUGH)
             solved = minimise(
-                hessian, group_curvature, now[0], now[1], now[2],
-                b[:size], slope[:size], guess[: size if reach else 0], rough,
+                hessian, group_curvature, now, penalties, (step, step + 1),
+                b[:size], slope[:size], path, attempt == 0, rough,
             )  # fmt: skip
             distance = 0.0
             for k in range(size):
@@ -304,18 +301,18 @@ def _follow(
             if distance * _DRIFT**2 < tolerance or (attempt > 0 and not solved):
                 converged, expected = converged and solved, 0.0
                 if rough == tolerance and not _admit(
-                    working, columns, scale, gradient, starts, lasso, start, penalty, following
+                    working, columns, scale, gradient, multiples, start, penalty, following
                 ):
                     break
                 continue
             expected = distance * _DRIFT**4
-            loss, halved = _move_anchor(state, columns, scale, working, now, loss, by_row)
+            loss, halved = _move_anchor(state, columns, scale, working, now, penalty, loss, by_row)
             if halved or attempt % 4 == 3 or _drift(curvature, factors.root_curvature) > _DRIFT:
                 hessian = np.empty((0, 0))
         else:
             converged = False
         losses[step] = loss
         for k in range(bounds[joined[0]]):
-            path[step, used[k]] = b[k]
+            path[step, k] = b[k]
             losses[step] += (b[k] - anchor[k]) * (slope[k] + anchor_slope[k]) / 2
     return converged

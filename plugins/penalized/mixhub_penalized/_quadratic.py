@@ -17,16 +17,20 @@ from mixhub.numerics import VECTORISED, Array, IntArray, kernel, subkernel
 _MEMORY = 6  # Sweeps between extrapolations.
 _MAX_SWEEPS = 20_000
 
+#: ``starts``, then ``lasso`` and ``ridge``, which each penalty multiplies, and a ``floor`` that is
+#: added to the ridge.
+Multiples = tuple[IntArray, Array, Array, Array]
 
-@kernel(fastmath=VECTORISED)
-def penalty_of(b: Array, starts: IntArray, lasso: Array, ridge: Array) -> float:
-    total = 0.0
+
+@subkernel(fastmath=VECTORISED)
+def penalty_of(b: Array, multiples: Multiples, penalty: float) -> float:
+    (starts, lasso, ridge, floor), total = multiples, 0.0
     for g in range(len(lasso)):
         squares = 0.0
         for j in range(starts[g], starts[g + 1]):
-            squares += b[j] ** 2
-            total += ridge[j] * b[j] ** 2 / 2
-        total += lasso[g] * math.sqrt(squares)
+            squares += b[j] * b[j]
+            total += (penalty * ridge[j] + floor[j]) * b[j] * b[j] / 2
+        total += penalty * lasso[g] * math.sqrt(squares)
     return total
 
 
@@ -50,7 +54,7 @@ def group_curvatures(hessian: Array, starts: IntArray) -> Array:
                     image[j] += hessian[j, k] * vector[k]
             squares = 0.0
             for j in range(first, stop):
-                squares += image[j] ** 2
+                squares += image[j] * image[j]
             norm = max(math.sqrt(squares), 1e-14)
             for j in range(first, stop):
                 vector[j] = image[j] / norm
@@ -75,14 +79,14 @@ def _sweep(
         squares = 0.0
         for j in range(starts[g], starts[g + 1]):
             target[j] = curvature[g] * b[j] - slope[j]
-            squares += target[j] ** 2
-        kept = 1 - lasso[g] / math.sqrt(squares) if squares > lasso[g] ** 2 else 0.0
+            squares += target[j] * target[j]
+        kept = 1 - lasso[g] / math.sqrt(squares) if squares > lasso[g] * lasso[g] else 0.0
         for j in range(starts[g], starts[g + 1]):
             new = kept * target[j] / (curvature[g] + ridge[j]) if kept > 0 else 0.0
             change = new - b[j]
             if change != 0:
                 b[j] = new
-                largest = max(largest, curvature[g] * change**2)
+                largest = max(largest, curvature[g] * change * change)
                 for k in range(len(b)):
                     slope[k] += change * hessian[j, k]
     return largest
@@ -106,7 +110,9 @@ def _try(
         if lasso[g] > 0 and agreement <= 0:
             for j in range(starts[g], starts[g + 1]):
                 trial[j] = 0.0
-    moved = slope.copy()
+    moved = np.empty(len(b))
+    for j in range(len(b)):
+        moved[j] = slope[j]
     for j in range(len(b)):
         change = trial[j] - b[j]
         if change != 0:
@@ -119,7 +125,11 @@ def _try(
         for j in range(starts[g], starts[g + 1]):
             change, both = trial[j] - b[j], trial[j] + b[j]
             rise += change * (slope[j] + moved[j] + ridge[j] * both) / 2
-            old, new, difference = old + b[j] ** 2, new + trial[j] ** 2, difference + change * both
+            old, new, difference = (
+                old + b[j] * b[j],
+                new + trial[j] * trial[j],
+                difference + change * both,
+            )
         if difference != 0:
             rise += lasso[g] * difference / (math.sqrt(old) + math.sqrt(new))
     if rise < 0:
@@ -163,69 +173,59 @@ def _anderson(history: Array, trial: Array) -> None:
 def minimise(
     hessian: Array,
     curvature: Array,
-    starts: IntArray,
-    lasso: Array,
-    ridge: Array,
+    multiples: Multiples,
+    penalties: Array,
+    steps: tuple[int, int],
     b: Array,
     slope: Array,
-    guess: Array,
+    path: Array,
+    extrapolate: bool,
     tolerance: float,
 ) -> bool:
-    """Block coordinate descent with Anderson extrapolation (Bertrand and Massias 2021).
+    """Fill the range ``steps`` of ``path [penalty, column]``, and return whether all converged.
 
-    It starts from ``guess`` if that is better than ``b``. Return whether it converged.
+    Block coordinate descent with Anderson extrapolation (Bertrand and Massias 2021). If asked to
+    ``extrapolate``, it first tries the straight line through the last two solutions.
     """
-    history, trial = np.empty((_MEMORY + 1, len(b))), np.empty(len(b))
-    if len(guess):
-        _try(guess, hessian, starts, lasso, ridge, b, slope)
-    for sweep in range(_MAX_SWEEPS):
-        if _sweep(hessian, curvature, starts, lasso, ridge, b, slope, trial) < tolerance:
-            return True
-        place = sweep % (_MEMORY + 1)
-        for j in range(len(b)):
-            history[place, j] = b[j]
-        if place == _MEMORY:
-            _anderson(history, trial)
-            _try(trial, hessian, starts, lasso, ridge, b, slope)
-    return False
-
-
-@kernel
-def onward(penalties: Array, step: int) -> float:
-    """How far a straight line through the last two solutions must go to reach this penalty."""
-    if step < 2:
-        return 0.0
-    return (penalties[step] - penalties[step - 1]) / (penalties[step - 1] - penalties[step - 2])
-
-
-@kernel
-def quadratic_path(
-    hessian: Array,
-    slope: Array,
-    multiples: tuple[IntArray, Array, Array, Array],
-    penalties: Array,
-    b: Array,
-    tolerance: float,
-) -> tuple[Array, bool]:
-    """The fits ``[penalty, column]`` of a gaussian loss, and whether all converged.
-
-    ``multiples`` are ``starts``, ``lasso``, ``ridge`` and ``floor``. Each penalty multiplies the
-    second and third, and the floor is added to the ridge.
-    """
-    starts, lasso, ridge, floor = multiples
-    path = np.empty((len(penalties), len(b)))
-    curvature, converged = group_curvatures(hessian, starts), True
-    guess, lasso_now, ridge_now = np.empty(len(b)), np.empty(len(lasso)), np.empty(len(b))
-    for step in range(len(penalties)):
-        reach = onward(penalties, step)
+    (starts, lasso, ridge, floor), width, converged = multiples, len(b), True
+    history, trial = np.empty((_MEMORY + 1, width)), np.empty(width)
+    lasso_now, ridge_now = np.empty(len(lasso)), np.empty(width)
+    for step in range(steps[0], steps[1]):
+        penalty = penalties[step]
+        guessed = extrapolate & (step > 1)
         for g in range(len(lasso)):
-            lasso_now[g] = penalties[step] * lasso[g]
-        for j in range(len(b)):
-            ridge_now[j] = penalties[step] * ridge[j] + floor[j]
-            guess[j] = b[j] + reach * (b[j] - path[step - 2, j]) if reach else b[j]
-        converged &= minimise(
-            hessian, curvature, starts, lasso_now, ridge_now, b, slope, guess, tolerance
-        )
-        for j in range(len(b)):
-            path[step, j] = b[j]
-    return path, converged
+            lasso_now[g] = penalty * lasso[g]
+        for j in range(width):
+            ridge_now[j] = penalty * ridge[j] + floor[j]
+        if guessed:
+            reach = (penalty - penalties[step - 1]) / (penalties[step - 1] - penalties[step - 2])
+            for j in range(width):
+                trial[j] = b[j] + reach * (b[j] - path[step - 2, j])
+        for sweep in range(_MAX_SWEEPS):
+            if guessed:
+                _try(trial, hessian, starts, lasso_now, ridge_now, b, slope)
+            moved = _sweep(hessian, curvature, starts, lasso_now, ridge_now, b, slope, trial)
+            place = sweep % (_MEMORY + 1)
+            for j in range(width):
+                path[step, j] = history[place, j] = b[j]
+            if moved < tolerance:
+                break
+            guessed = place == _MEMORY
+            if guessed:
+                _anderson(history, trial)
+        else:
+            converged = False
+    return converged
+
+
+def quadratic_path(
+    hessian: Array, slope: Array, multiples: Multiples, penalties: Array, b: Array, tolerance: float
+) -> tuple[Array, bool]:
+    """The fits ``[penalty, column]`` of a gaussian loss, and whether all converged."""
+    starts, path = multiples[0], np.empty((len(penalties), len(b)))
+    grouped = len(starts) <= len(b)  # Otherwise that kernel need not be compiled.
+    curvature = group_curvatures(hessian, starts) if grouped else hessian.diagonal().clip(1e-14)
+    steps = 0, len(penalties)
+    return path, minimise(
+        hessian, curvature, multiples, penalties, steps, b, slope, path, True, tolerance
+    )

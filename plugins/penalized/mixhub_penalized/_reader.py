@@ -39,4 +39,8 @@ class Reader:
 def _times(vectors: Array, matrix: Array) -> Array:
     # Scaled, so that no unit of measurement is out of single precision's range.
     size = np.abs(vectors).max(axis=1, keepdims=True, initial=1e-300)
-    return (vectors / size).astype(matrix.dtype, copy=False) @ matrix * size
+    count = len(vectors)
+    # BLAS takes four rows at a time, and a remainder costs it more than four.
+    padded = np.zeros((count if count == 1 else count + -count % 4, len(matrix)), matrix.dtype)
+    np.divide(vectors, size, out=padded[:count], casting="same_kind")
+    return (padded @ matrix)[:count] * size

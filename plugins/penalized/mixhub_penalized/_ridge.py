@@ -8,6 +8,8 @@ serves them all. Arrays are ``[sample, ...]``.
 
 from __future__ import annotations
 
+import functools
+from collections import deque
 from typing import TYPE_CHECKING
 
 import attrs
@@ -28,54 +30,58 @@ if TYPE_CHECKING:
 _GRADIENT_STEPS = 1000
 # A Newton step that will be corrected anyway is solved until this share of its error is left.
 _ROUGH = 1e-3
+_REMEMBERED = 24
+_DAMPING = 1e-5  # Keeps nearly repeated directions from magnifying single precision's error.
 
 
-def solve_ridge(
-    samples: Sequence[Sample],
-    by_sample: Sequence[Penalty],
-    reader: Reader,
-    tolerance: float,
-    penalties: Array,
-    starts: Sequence[Array],
-) -> list[Solved]:
-    """What ``Sample.solve`` would give for each sample, if no penalty has a lasso part."""
-    together = _RidgeSamples(samples, reader, np.array([each.scale for each in samples]))
-    ridge, floor = np.swapaxes(
-        [each.ridges(own, tolerance) for each, own in zip(samples, by_sample, strict=True)], 0, 1
-    )
-    b = np.array([each.scaled(start) for each, start in zip(samples, starts, strict=True)])
-    eta, path, losses, converged = together.predict(b), [], [], True
-    for penalty in penalties:
-        b, eta, reached = together.minimise(penalty * ridge + floor, b, eta, tolerance)
-        path.append(b * together.scale)
-        losses.append(together.losses(eta))
-        converged &= reached
-    by_fit = zip(np.swapaxes(path, 0, 1), np.transpose(losses), strict=True)
-    return [Solved(*each, converged) for each in by_fit]
+@attrs.define(eq=False)
+class Ridge:
+    """Follows one path, a segment at a time.
 
+    A point is the coefficients and then eta, which saves reading the columns at each trial.
+    ``slope`` is the loss's gradient at ``point``. ``seen`` holds the latest directions, each with
+    its change in eta, and their products with a Hessian that never changes.
+    """
 
-@attrs.frozen(eq=False)
-class _RidgeSamples:
     samples: Sequence[Sample]
+    by_sample: Sequence[Penalty]
     reader: Reader
-    scale: Array
+    tolerance: float
+    point: Array | None = None
+    slope: Array | None = None
+    seen: deque[tuple[Array, Array]] = attrs.field(factory=lambda: deque(maxlen=_REMEMBERED))
 
-    def predict(self, b: Array) -> Array:
-        return self.reader.predict(b * self.scale)
+    @functools.cached_property
+    def scale(self) -> Array:
+        return np.array([each.scale for each in self.samples])
 
-    def project(self, by_row: Array) -> Array:
+    def solve(self, penalties: Array, starts: Sequence[Array]) -> list[Solved]:
+        """What ``Sample.solve`` would give for each sample, if no penalty has a lasso part."""
+        samples, width = self.samples, self.scale.shape[1]
+        given = zip(samples, self.by_sample, strict=True)
+        ridge, floor = np.swapaxes([each.ridges(own, self.tolerance) for each, own in given], 0, 1)
+        if self.point is None:
+            b = np.array([each.scaled(start) for each, start in zip(samples, starts, strict=True)])
+            self.point = self._with_eta(b)
+        path, losses, converged = [], [], True
+        for penalty in penalties:
+            self.point, reached = self._minimise(penalty * ridge + floor, self.point)
+            b, eta = np.hsplit(self.point, [width])
+            path.append(b * self.scale)
+            losses.append([each.loss.loss(own) for each, own in zip(samples, eta, strict=True)])
+            converged &= reached
+        by_fit = zip(np.swapaxes(path, 0, 1), np.transpose(losses), strict=True)
+        return [Solved(*each, converged) for each in by_fit]
+
+    def _with_eta(self, b: Array) -> Array:
+        return np.hstack([b, self.reader.predict(b * self.scale)])
+
+    def _project(self, by_row: Array) -> Array:
         return self.reader.project(by_row) * self.scale
 
-    def losses(self, eta: Array) -> Array:
-        return np.array([each.loss.loss(own) for each, own in zip(self.samples, eta, strict=True)])
+    def _minimise(self, ridge: Array, start: Array) -> tuple[Array, bool]:
+        width, quadratic = ridge.shape[1], self.samples[0].loss.quadratic
 
-    def minimise(
-        self, ridge: Array, b: Array, eta: Array, tolerance: float
-    ) -> tuple[Array, Array, bool]:
-        """The optimum from ``b``, its linear predictor, and whether it was reached."""
-        width, quadratic = b.shape[1], self.samples[0].loss.quadratic
-
-        # A point is the coefficients and then eta, which saves reading the columns at each trial.
         def evaluate(point: Array) -> tuple[float, Array, Array]:
             b, eta = np.hsplit(point, [width])
             found = (
@@ -86,18 +92,24 @@ class _RidgeSamples:
 
         def step(point: Array, local: tuple[float, Array, Array]) -> tuple[Array, float]:
             (b, eta), (_, gradient, curvature) = np.hsplit(point, [width]), local
-            slope = self.project(gradient) + ridge * b
-            precondition = self._preconditioner(eta, curvature, ridge)
+            if self.slope is None or point is not start:
+                self.slope = self._project(gradient)
+            slope, precondition = (
+                self.slope + ridge * b,
+                self._preconditioner(eta, curvature, ridge),
+            )
             distance = _dots(slope, precondition(slope))
-            if distance.max() < tolerance:
+            if distance.max() < self.tolerance:
                 return np.zeros_like(point), 0.0
-            wanted = np.maximum(0 if quadratic else _ROUGH * distance, tolerance / 2)
-            *move, solved = self._step(eta, slope, ridge, precondition, wanted)
-            return np.hstack(move), 0.0 if quadratic and solved else distance.max()
+            wanted = np.maximum(0 if quadratic else _ROUGH * distance, self.tolerance / 2)
+            move, residual, solved = self._step(eta, slope, ridge, precondition, wanted)
+            self.slope = -residual - ridge * (b + move[:, :width])
+            return move, 0.0 if quadratic and solved else distance.max()
 
-        found = descend(evaluate, step, np.hstack([b, eta]), tolerance=tolerance)
-        b, eta = np.hsplit(found.point + found.move if found.converged else found.point, [width])
-        return b, eta, found.converged
+        found = descend(evaluate, step, start, tolerance=self.tolerance)
+        if not found.converged:
+            self.slope = None
+        return found.point + found.move if found.converged else found.point, found.converged
 
     def _step(
         self,
@@ -107,26 +119,42 @@ class _RidgeSamples:
         precondition: Callable[[Array], Array],
         wanted: Array,
     ) -> tuple[Array, Array, bool]:
-        """Newton's step and its change in ``eta``, to an error in deviance of about ``wanted``."""
+        """Newton's move, to an error in deviance of about ``wanted``; and its residual."""
         hessians = [
             each.loss.hessian_product(own) for each, own in zip(self.samples, eta, strict=True)
         ]
-        step, change, residual = np.zeros_like(slope), np.zeros_like(eta), -slope
+        width, move, residual = slope.shape[1], np.zeros_like(np.hstack([slope, eta])), -slope
+        if self.seen:
+            move, residual = self._among_seen(slope, ridge)
         direction = precondition(residual)
         error = _dots(residual, direction)
         for _ in range(_GRADIENT_STEPS):
             if not (going := error > wanted).any():
-                return step, change, True
-            moved = self.predict(direction)
-            bent = np.array([times(own) for times, own in zip(hessians, moved, strict=True)])
-            image = self.project(bent) + ridge * direction
+                return move, residual, True
+            moved = self._with_eta(direction)
+            bent = [times(own[width:]) for times, own in zip(hessians, moved, strict=True)]
+            image = self._project(np.array(bent))
+            if self.samples[0].loss.quadratic:
+                self.seen.append((moved, image))
+            image = image + ridge * direction
             length = _ratio(error, _dots(direction, image), going)
-            step, change = step + length * direction, change + length * moved
-            residual = residual - length * image
+            move, residual = move + length * moved, residual - length * image
             eased = precondition(residual)
             error, before = _dots(residual, eased), error
             direction = eased + _ratio(error, before, going) * direction
-        return step, change, False
+        return move, residual, False
+
+    def _among_seen(self, slope: Array, ridge: Array) -> tuple[Array, Array]:
+        """The best move in the directions already seen, which needs no reading of the columns; and
+        the residual it leaves. Neighbouring penalties call for much the same directions."""
+        moves, images = (np.stack(each, axis=1) for each in zip(*self.seen, strict=True))
+        directions = moves[..., : slope.shape[1]]
+        images += directions * ridge[:, None]
+        system = directions @ images.mT
+        diagonal = np.einsum("sii->si", system)
+        diagonal[:] = np.where(diagonal > 0, diagonal * (1 + _DAMPING), 1)
+        amounts = np.linalg.solve(system, directions @ -slope[..., None]).mT
+        return (amounts @ moves)[:, 0], -slope - (amounts @ images)[:, 0]
 
     def _preconditioner(
         self, eta: Array, curvature: Array, ridge: Array

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # many as are there already.
 _NEAR = 0.85
 _JOINING = 300
+_SHORT = 0.8  # The last penalty over the first.
 
 
 @attrs.define(eq=False)
@@ -45,13 +46,16 @@ class Screening:
         chosen = problem.group_norms(initial).max(axis=0) > 0
         slopes = self._slopes(initial[:, None]) if self.latest is None else self.latest
         urgency = (slopes / bounds[:, -1:]).max(axis=(0, 1))
+        # Over a short step, a group that is out at both ends is out in between.
+        short = len(self.samples) > 1 and penalties[-1] > _SHORT * penalties[0]
+        checked = slice(-1 if short else 0, None)
         while True:
             waiting = np.flatnonzero(~chosen & (urgency >= min(_NEAR, urgency.max())))
             room = max(_JOINING, chosen.sum())
             chosen[waiting[np.argsort(-urgency[waiting])[:room]]] = True
             solved = self._among(chosen, penalties, starts)
-            slopes = self._slopes(np.array([each.coefficients for each in solved]))
-            urgency = (slopes / bounds).max(axis=(0, 1))
+            slopes = self._slopes(np.array([each.coefficients[checked] for each in solved]))
+            urgency = (slopes / bounds[:, checked]).max(axis=(0, 1))
             if not (urgency[~chosen] > 1).any():
                 self.latest = slopes[:, -1:]
                 return solved

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -17,7 +16,7 @@ from mixhub.numerics import (
 
 from ._expanded_folds import expanded_folds
 from ._problem import Penalty, Sample, Solved
-from ._ridge import solve_ridge
+from ._ridge import Ridge
 from ._screening import Screening
 
 # A costly path is followed a segment at a time, since the dense end would be nearly all the work.
@@ -179,7 +178,7 @@ def _solver(
     width and the penalty."""
     problem = samples[0].problem
     if problem.costly and not by_sample[0].lasso.any():
-        return functools.partial(solve_ridge, samples, by_sample, problem.reader(rough), tolerance)
+        return Ridge(samples, by_sample, problem.reader(rough), tolerance).solve
     if problem.wide:
         return Screening(samples, by_sample, problem.reader(rough), tolerance).solve
 
