@@ -41,7 +41,8 @@ class _Bend:
 def curved_covariates(data: MixtureData) -> list[str]:
     """Those whose spline improves on their line, by a robust Wald test on the complete rows."""
     data = data.for_plugin()
-    data = data.take(~np.isnan(data.exposures.sum(axis=1) + data.covariates.sum(axis=1)))
+    if np.isnan(data.exposures.sum() + data.covariates.sum()):
+        data = data.take(~np.isnan(data.exposures.sum(axis=1) + data.covariates.sum(axis=1)))
     bends = {}
     for name, columns in data.covariate_columns.items():
         values = data.covariates[:, columns[0]] if len(columns) == 1 else np.empty(0)

@@ -272,9 +272,10 @@ def correlations(data: CohortData, method: str) -> pd.DataFrame:
         raise MixhubError(f"method must be 'spearman' or 'pearson', not {method!r}.")
     columns = data.exposures.T.copy()
     for column in columns if method == "spearman" else ():
-        seen = ~np.isnan(column)
-        _, which, count = np.unique(column[seen], return_inverse=True, return_counts=True)
-        column[seen] = (count.cumsum() - (count - 1) / 2)[which]
+        order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+        ends = np.flatnonzero(np.diff(column[order], append=np.inf)) + 1
+        tied = np.diff(ends, prepend=0)
+        column[order] = np.repeat(ends - (tied - 1) / 2, tied)
     gaps = np.isnan(columns).any()
     found = pd.DataFrame(columns.T).corr().to_numpy() if gaps else np.corrcoef(columns)
     names = list(data.exposure_names)

@@ -71,15 +71,11 @@ def effects(
                 f"{fit.method.name!r} has an estimate {name!r}, a name that is taken. To replace "
                 f"the mixture's effect, give it on one of these scales: {', '.join(scales)}."
             )
-        variables[name] = _own_variable(inquiry, name)
+        row, scale, description, _ = inquiry.own[name]
+        variables[name] = ("stat",), row, scale_marks(scale, description)
     variables["own_estimates"] = (), "\n".join(own)
     described = describe_profile(inquiry.settings, question, times)
     return dataset(variables, coordinates, described | {"cautions": "\n".join(inquiry.cautions)})
-
-
-def _own_variable(inquiry: Inquiry, name: str) -> tuple[Any, ...]:
-    row, scale, description, _ = inquiry.own[name]
-    return ("stat",), row, scale_marks(scale, description)
 
 
 def _about(inquiry: Inquiry) -> dict[str, Any]:

@@ -13,8 +13,6 @@ from mixhub.estimands.survival import with_restricted_mean
 from mixhub.numerics.links import LINKS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from mixhub.contract.arrays import Array, IntArray
     from mixhub.data.mixture import Rows
     from mixhub.estimands.profiles import Profiles

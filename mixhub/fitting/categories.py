@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partialmethod
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from mixhub.contract.records import cautions
 from mixhub.contract.stacking import stack
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from mixhub.data.cohort_data import CohortData
     from mixhub.fitting.fit import Fit
-
-Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -51,23 +47,8 @@ class CategoryFits:
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for fit in self.by_category.values() for note in fit.notes))
 
-    def select(self) -> xr.Dataset:
-        return self._joined(lambda fit: fit.select())
-
-    def summary(self) -> xr.Dataset:
-        return self._joined(lambda fit: fit.summary())
-
-    def effects(self, **options: Any) -> xr.Dataset:
-        return self._joined(lambda fit: fit.effects(**options))
-
-    def score(self, rows: pd.DataFrame | None = None, part: str = "total") -> xr.DataArray:
-        return self._joined(lambda fit: fit.score(rows, part))
-
-    def risk_strata(self, rows: pd.DataFrame | None = None, part: str = "total") -> xr.DataArray:
-        return self._joined(lambda fit: fit.risk_strata(rows, part))
-
-    def _joined(self, answer: Callable[[Fit], Labelled]) -> Labelled:
-        found = [answer(fit) for fit in self.by_category.values()]
+    def _joined(self, member: str, /, *arguments: Any, **options: Any) -> Any:
+        found = [getattr(fit, member)(*arguments, **options) for fit in self.by_category.values()]
         tables = [each.to_dataset() if isinstance(each, xr.DataArray) else each for each in found]
         stacked, first = stack(tables, {"category": list(self.by_category)}), found[0]
         joined: Any = stacked[first.name] if isinstance(first, xr.DataArray) else stacked
@@ -82,3 +63,9 @@ class CategoryFits:
             joined.attrs["cautions"] = "\n".join(cautions(self.notes))
             joined.attrs["converged"] = int(self.converged)
         return joined
+
+    select = partialmethod(_joined, "select")
+    summary = partialmethod(_joined, "summary")
+    effects = partialmethod(_joined, "effects")
+    score = partialmethod(_joined, "score")
+    risk_strata = partialmethod(_joined, "risk_strata")

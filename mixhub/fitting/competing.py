@@ -75,6 +75,7 @@ class CompetingFit(Outermost):
     called only once an incidence is wanted."""
 
     fit_others: Callable[[], list[Fitted]]
+    _tangents: dict[bytes, _Shared] = attrs.field(factory=dict, init=False)
 
     @functools.cached_property
     def _others(self) -> list[Fitted] | str:
@@ -154,10 +155,6 @@ class CompetingFit(Outermost):
             "survival": (-total.linear(lambda v: v[..., at])).exp(),
             "incidence": gained.linear(lambda v: v @ (grid[:, None] <= times)),
         }
-
-    @functools.cached_property
-    def _tangents(self) -> dict[bytes, _Shared]:
-        return {}
 
     def _shared_tangents(self, fits: list[Fitted], grid: Array) -> Tangents:
         if (key := grid.tobytes()) not in self._tangents:

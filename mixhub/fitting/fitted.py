@@ -159,6 +159,8 @@ class OwnFit(Fitted):
     data: MixtureData
     config: Any = None
     registry: Registry | None = None
+    _directions: dict[Tangents, Array] = attrs.field(factory=dict, init=False)
+    _baselines: dict[Tangents, Baseline] = attrs.field(factory=dict, init=False)
 
     @functools.cached_property
     def record(self) -> ModelRecord:
@@ -285,14 +287,6 @@ class OwnFit(Fitted):
     def _call(self, hook: str, **arguments: Any) -> Any:
         assert self.registry is not None
         return self.registry.call(hook, self.spec.name, defaults, model=self.model, **arguments)
-
-    @functools.cached_property
-    def _directions(self) -> dict[Tangents, Array]:
-        return {}
-
-    @functools.cached_property
-    def _baselines(self) -> dict[Tangents, Baseline]:
-        return {}
 
 
 def _along(directions: Array, gradient: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
 
     from mixhub.contract.arrays import Array, IntArray
     from mixhub.contract.model import Model
-    from mixhub.contract.model_record import ModelRecord
     from mixhub.data.mixture import MixtureData, Rows
     from mixhub.estimands.survival import SurvivalCurves
+
+
+def _of_inner(member: str) -> Any:
+    return property(operator.attrgetter(f"inner.{member}"))
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -30,33 +34,16 @@ class Wrapped(Fitted):
     inner: Fitted
     data: MixtureData
 
-    @property
-    def spec(self) -> Any:  # type: ignore[override]
-        return self.inner.spec
-
-    @property
-    def model(self) -> Any:
-        return self.inner.model
-
-    @property
-    def record(self) -> ModelRecord:
-        return self.inner.record
-
-    @property
-    def innermost(self) -> Fitted | None:
-        return self.inner.innermost
-
-    @property
-    def link(self) -> str:
-        return self.inner.link
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.inner.notes
-
-    @property
-    def proportional(self) -> bool:
-        return self.inner.proportional
+    spec = _of_inner("spec")
+    model = _of_inner("model")
+    record = _of_inner("record")
+    link = _of_inner("link")
+    notes = _of_inner("notes")
+    innermost = _of_inner("innermost")
+    proportional = _of_inner("proportional")
+    selects = _of_inner("selects")
+    select = _of_inner("select")
+    summary = _of_inner("summary")
 
     def around(self, model: Model) -> Fitted:
         return attrs.evolve(self, inner=self.inner.around(model))
@@ -75,24 +62,14 @@ class Wrapped(Fitted):
     ) -> SurvivalCurves:
         return self.inner.survival(self._seen(rows), times, tangents)
 
-    def select(self) -> xr.Dataset:
-        return self.inner.select()
-
-    def summary(self) -> xr.Dataset:
-        return self.inner.summary()
-
 
 @attrs.frozen(eq=False, slots=False)
 class Outermost(Wrapped):
-    """A wrapper around any other, which has its own selection and source of intervals."""
+    """A wrapper around any other, which has its own source of intervals."""
 
     def beside(self, inner: Fitted, part: Callable[[Fitted], Fitted | None]) -> Fitted:
         """The same wrapping around ``inner``. Any further fit gives way to that ``part`` of it."""
         return attrs.evolve(self, inner=inner)
-
-    @property
-    def selects(self) -> bool:
-        return self.inner.selects
 
     def around(self, model: Model) -> Fitted:
         return self.beside(self.inner.around(model), lambda fit: fit)

@@ -91,19 +91,16 @@ def _q_values(results: Mapping[str, xr.Dataset], name: str, stacked: xr.Dataset)
     from scipy.stats import false_discovery_control
 
     dims = ["model", "exposure"] if "exposure" in stacked[name].dims else ["model"]
-    labels = {dim: stacked[dim].values for dim in ("outcome", *dims)}
-    p_values = xr.DataArray(np.nan, labels, list(labels))
-    asked = xr.zeros_like(p_values.isel(model=0, drop=True), dtype=bool)
-    for outcome, result in results.items():
-        own = {dim: result[dim].values for dim in dims}
-        asked.loc[{"outcome": outcome} | {dim: own[dim] for dim in dims[1:]}] = True
+    tests = []
+    for result in results.values():
+        own = xr.DataArray(np.nan, {dim: result[dim].values for dim in dims}, dims)
         if name in result:
-            found = _usual(result, name).sel(stat="p_value").transpose(*dims)
-            p_values.loc[{"outcome": outcome} | own] = found.values
-    q_values = p_values.transpose("model", ...).copy()
-    tests = np.nan_to_num(q_values.values[:, asked.values], nan=1)
-    q_values.values[:, asked.values] = false_discovery_control(tests, axis=1)
-    return q_values.transpose(*labels).where(p_values.notnull())
+            own = _usual(result, name).sel(stat="p_value", drop=True).transpose(*dims)
+        tests.append(xr.Dataset({"p": own, "asked": xr.ones_like(own)}).drop_attrs())
+    found = stack(tests, {"outcome": list(results)}).transpose("model", ...)
+    asked, q_values = found["asked"].notnull().any("model").values, found["p"].fillna(1)
+    q_values.values[:, asked] = false_discovery_control(q_values.values[:, asked], axis=1)
+    return q_values.where(found["p"].notnull()).transpose("outcome", ...)
 
 
 def for_outcome(result: xr.Dataset, outcome: str) -> xr.Dataset:

@@ -140,6 +140,13 @@ def test_multinomial_single_exposure_and_qgcomp_match_statsmodels(table):
     assert psi.values == pytest.approx(peer(scores).params[4:].sum(axis=0))
 
 
+def test_a_multinomial_fit_takes_the_options_of_any_other(table):
+    fit = mh.fit("glm", load(table, "multinomial"))
+    by_exposure = fit.score(by="exposure")
+    assert by_exposure.dims == ("category", "subject", "exposure")
+    assert by_exposure.sum("exposure").values == pytest.approx(fit.score(part="exposures").values)
+
+
 def test_odds_that_are_not_proportional_get_a_caution(table):
     top = np.random.default_rng(0).random(len(table)) < special.expit(-1.5 * np.log(table.x1))
     bent = table.assign(grade=table.grade.where(table.grade < 3, 3 + top))

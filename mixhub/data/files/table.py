@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray, Mask
 
 _SMALL = 100_000  # Cells.
+_FLAGS_OF_LIMITS = "Use 1 or yes for a value below the limit, and 0 or no for the others."
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -268,14 +269,13 @@ class Table:
         exactly = {label(code): text for code, text in labels.items()}
         return {code: text for code, text in (loosely | exactly).items() if text}
 
-    def flags(self, name: str) -> Array:
+    def flags(self, name: str, advice: str = _FLAGS_OF_LIMITS) -> Array:
         """1, 0 or NaN, from a column of 1/0, yes/no or true/false."""
         plain = self.plain(name)
         if plain is not None and ((plain == 0) | (plain == 1) | np.isnan(plain)).all():
             return plain
         codes, levels = self.categories(name)
         values = recode(codes, [YES_NO.get(level.lower(), -1) for level in levels])
-        advice = "Use 1 or yes for a value below the limit, and 0 or no for the others."
         self.require(name, values < 0, "which is not a flag", advice)
         return values
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mixhub.contract.errors import MixhubError
-from mixhub.data.files.cells import YES_NO
 from mixhub.data.files.table import recode
 from mixhub.data.prepare.outcome import named_levels
 from mixhub.numerics.follow_up import prentice_entry
@@ -26,11 +25,8 @@ def subcohort_structure(
     """Who is in the ``subcohort``, and the ``entry`` that gives Prentice's likelihood."""
     if (name := options.subcohort) is None:
         return {}
-    codes, levels = table.categories(name)
-    flags = recode(codes, [YES_NO.get(level.lower(), -1) for level in levels])
     advice = "Use 1 or yes for the subcohort, and 0 or no for everyone else."
-    table.require(name, flags < 0, "which is not a flag", advice)
-    flags, outcome = subjects.constant(table, name, flags), sample.outcome
+    flags, outcome = subjects.constant(table, name, table.flags(name, advice)), sample.outcome
     table.require(name, np.isnan(flags)[subjects.row], "where a flag belongs", advice)
     member = flags == 1
     if not (member & (outcome.values == 0)).any():
