@@ -1,5 +1,6 @@
 """Each design and question from Python, from the command line and from R."""
 
+import contextlib
 import json
 import sys
 import tempfile
@@ -12,12 +13,12 @@ from timing import python, seconds, timed
 
 SIZES = 1000, 50_000
 EXPOSURES = 5
+ROUTES = "python", "command", "r"
 
 
 def rows(asked):
-    for people in SIZES:
-        for design in DESIGNS:
-            yield (design, str(people)), partial(by_each_route, asked, design, people)
+    for design in DESIGNS:
+        yield (design, "routes"), partial(by_each_route, asked, design)
     for design in list(DESIGNS)[3:]:  # The sizes have every method on the plain outcomes.
         yield (design, "methods"), partial(every_method, asked, design)
 
@@ -31,63 +32,63 @@ def as_options(roles):
             yield option if value is True else f"{option}={value}"
 
 
-def by_each_route(asked, design, people):
-    people, method = 300 if asked.replicates else people, DESIGNS[design][1]
-    job = {"method": method, "design": design, "rows": people, "exposures": EXPOSURES}
-    (found,) = timed(asked, "now", job)
-    if "unfitted" in found:
-        raise RuntimeError(found["reason"])
-    people, roles = cohort(design, people, EXPOSURES)
+def by_each_route(asked, design):
+    method, sizes = DESIGNS[design][1], [300] if asked.replicates else SIZES
+    jobs = [{"method": method, "design": design, "rows": n, "exposures": EXPOSURES} for n in sizes]
+    times = {}
     with tempfile.TemporaryDirectory() as folder:
-        people.to_csv(path := Path(folder, "rows.csv"), index=False)
-        fit = "-m", "mixhub", "fit", method, path, "--seed=1", *as_options(roles)
-        times = {
-            "python": found["seconds"],
-            "command": seconds(partial(python, asked, "now", *fit)),
-        }
-        try:
-            return times | {"r": from_r(path, roles | {"method": method, "seed": 1})}
-        except Unavailable:
-            return times
+        paths = [Path(folder, f"{people}.csv") for people in sizes]
+        for people, path, found in zip(sizes, paths, timed(asked, "now", *jobs), strict=True):
+            if "unfitted" in found:
+                raise RuntimeError(found["reason"])
+            frame, roles = cohort(design, people, EXPOSURES)
+            frame.to_csv(path, index=False, float_format="%.8g")
+            fit = "-m", "mixhub", "fit", method, path, "--seed=1", *as_options(roles)
+            times[f"python_{people}"] = found["seconds"]
+            times[f"command_{people}"] = seconds(partial(python, asked, "now", *fit))
+        with contextlib.suppress(Unavailable):
+            taken = from_r(paths, roles | {"method": method, "seed": 1})
+            times |= {f"r_{people}": each for people, each in zip(sizes, taken, strict=True)}
+    return times
 
 
-def from_r(path, options):
-    """One call on a data frame, with the Python that it starts."""
+def from_r(paths, options):
+    """One call on each file's data frame, with the Python that it starts."""
     code = f"""
         here <- getwd(); .libPaths(c(here, .libPaths()))
         install.packages("{ROOT.as_posix()}/contrib/mixhubr", here, NULL, type = "source")
         options <- jsonlite::fromJSON('{json.dumps({"exposures": None} | options)}')
-        rows <- read.csv("{path.as_posix()}")
-        taken <- system.time(do.call(mixhubr::mh_fit, c(list(rows, progress = FALSE), options)))
-        cat("\\n", sum(taken[-3]))
+        taken <- function(path) {{
+          arguments <- c(list(read.csv(path), progress = FALSE), options)
+          sum(system.time(do.call(mixhubr::mh_fit, arguments))[-3])
+        }}
+        paths <- jsonlite::fromJSON('{json.dumps([path.as_posix() for path in paths])}')
+        cat("\\n", sapply(paths, taken))
     """
-    return float(*in_r("processx", code, MIXHUB_PYTHON=sys.executable))
+    return list(map(float, in_r("processx", code, MIXHUB_PYTHON=sys.executable)))
 
 
 def every_method(asked, design):
+    """The seconds of each method that takes the design, and why any of those failed."""
     names = list(builtin_methods())
     jobs = [{"method": name, "design": design, "rows": 500, "exposures": 3} for name in names]
-    found = zip(names, timed(asked, "now", *jobs), strict=True)
-    times = {}
-    for name, row in found:
-        if "failed" in row:
-            print(f"{name} failed on {design}: {row['reason']}")
-        elif "unfitted" not in row:
-            times[name] = row["seconds"]
-    return times
+    found = dict(zip(names, timed(asked, "now", *jobs), strict=True))
+    failed = " ".join(f"{name}: {row['reason']}" for name, row in found.items() if "failed" in row)
+    times = {name: row["seconds"] for name, row in found.items() if "unfitted" not in row}
+    return times | {"failed": failed}
 
 
 def tables(stored):
     def by_route(people):
         def line(design):
-            times = (rough(stored[design, str(people)][k]) for k in ("python", "command", "r"))
+            times = (rough(stored[design, "routes"][f"{route}_{people}"]) for route in ROUTES)
             return [design.replace("_", " "), f"`{DESIGNS[design][1]}`", *times]
 
         return table(["Design", "Method", "Python", "Command line", "R"], map(line, DESIGNS), 2)
 
     def slowest(design):
         row = stored[design, "methods"]
-        times = {name: row[name] for name in row.keys() - {"run", "cpu_seconds"}}
+        times = {name: row[name] for name in row.keys() - {"run", "cpu_seconds", "failed"}}
         order = sorted(times, key=lambda name: (times[name], name))
         if not order:
             return []
