@@ -77,7 +77,8 @@ class Trace:
         self.gaps: list[float] = []  # the change in the surrogate's error over each walk
         self.accepted = 0
         self.checks: list[float] = []  # errors of the low-rank log likelihood
-        self.expansion = np.zeros(())  # the probit likelihood's, summed over iterations
+        self.expansion = np.zeros(())  # the probit likelihood's, summed over some iterations
+        self.expansions = 0
 
     def add(self, draw: Draw) -> None:
         if len(self.states) % self.spacing == 0:
@@ -117,9 +118,10 @@ class SurrogateChain:
         for _ in range(iterations):
             self._move_kernel(record)
             record.add(self._draw_rest())
-            if self.probit:
+            if self.probit and (len(record.states) <= 25 or len(record.states) % 10 == 0):
                 expansion = _probit.expansion(tuning.responses.design, self.latent.predictor)
                 record.expansion = record.expansion + expansion
+                record.expansions += 1
         if tuning.target is not None and tuning.target is not tuning.surrogate:
             error = self.model.log_likelihood - self._reference(tuning.target).log_likelihood
             if math.isfinite(error):

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from mixhub.numerics import Array, IntArray
+from mixhub.numerics import Array, IntArray, root
 
 PROBES = 32  # Made-up points that stand for the profiles at which effects are read.
 
@@ -104,9 +104,12 @@ class Responses:
         self.mean_weight = float(weights.mean())
         columns = np.column_stack([design.covariates, values])
         means = design.membership @ (precision[:, None] * columns) / weights[:, None]
-        self.deviations = columns - means[design.point]  # [row, column]
-        within = self.deviations.T @ (precision[:, None] * self.deviations)
+        deviations = columns - means[design.point]
+        within = deviations.T @ (precision[:, None] * deviations)
         within += np.diag(np.append(design.prior_precision, 0.0))
+        self.within_root = np.zeros_like(within[:-1, :-1])  # [direction, covariate]
+        directions = root(within[:-1, :-1])
+        self.within_root[: len(directions)] = directions
         self.points = Points(design.inputs, np.ascontiguousarray(means.T), weights, within)
         self._samples: dict[int, tuple[Array, Array]] = {}
 

@@ -175,7 +175,7 @@ def choose_basis(
     rotation, spread = _principal_axes(covariance, active, scales)
     axes, values = np.empty((k, n)), np.empty((max_rank + 1, n))
     steps = np.zeros((max_rank + 1, 3), np.int64)
-    waiting, energies = np.empty((max_rank * k, 3), np.int64), np.empty(max_rank * k)
+    waiting, energies = np.empty((3 * max_rank, 3), np.int64), np.empty(3 * max_rank)
     _start(inputs, np.int64(0), n, active, rotation, spread, axes, values)
     total = 0.0
     for i in range(n):
@@ -191,22 +191,23 @@ def choose_basis(
         ratio = signal / (1.0 + signal * point_weight * left / total)  # What is left is noise.
         least = 2.0 * tolerance**2 / (ratio**2 * left)
         # Extending only along the last axis or a later one reaches each product exactly once.
-        for axis in range(steps[last, 1], k):
-            steps[rank, 0], steps[rank, 1] = last, axis
-            steps[rank, 2] = steps[last, 2] + 1 if axis == steps[last, 1] else 1
+        # Narrower axes hold less, so each waits until the one before it has been taken.
+        parent, own = steps[last, 0], steps[last, 1]
+        for candidate in range(3 if own > steps[parent, 1] else 2):
+            steps[rank, 0] = last if candidate < 2 else parent
+            steps[rank, 1] = own + 1 if candidate else own
+            steps[rank, 2] = 1 if candidate else steps[last, 2] + 1
+            if steps[rank, 1] == k:
+                break
             _extend(rank, n, spread, steps, axes, values)
             squares, fourths = 0.0, 0.0
             for i in range(n):
                 squares += values[rank, i] ** 2
                 fourths += values[rank, i] ** 4
-            energy = math.sqrt(max(squares**2 - fourths, 0.0))
             for place in range(3):
                 waiting[queued, place] = steps[rank, place]
-            energies[queued] = energy
-            if energy > 0.1 * least:
-                queued += 1
-            elif axis > steps[last, 1]:
-                break  # Narrower axes hold still less.
+            energies[queued] = math.sqrt(max(squares**2 - fourths, 0.0))
+            queued += 1
         best = 0
         for candidate in range(queued):
             if energies[candidate] > energies[best]:

@@ -17,11 +17,12 @@ Function = Callable[[Array], Array]  # [input, point] to [point]
 def gaussian_kernel(left: Array, right: Array) -> Array:
     """``exp(-squared distance)`` [left point, right point] of scaled inputs [input, point]."""
     # Two extra rows make one product give the whole exponent.
-    first = np.vstack([2 * left, -(left**2).sum(axis=0), np.ones(left.shape[1])])
-    second = np.vstack([right, np.ones(right.shape[1]), -(right**2).sum(axis=0)])
+    first = np.vstack([2 * left, -(left**2).sum(axis=0), np.ones(left.shape[1], left.dtype)])
+    second = np.vstack([right, np.ones(right.shape[1], right.dtype), -(right**2).sum(axis=0)])
     exponent = first.T @ second
     # The floor keeps later products clear of denormal numbers, which are slow.
-    return np.exp(np.clip(exponent, -60.0, 0.0, out=exponent), out=exponent)
+    floor = 1.25 * np.log(np.finfo(exponent.dtype).eps)
+    return np.exp(np.clip(exponent, floor, 0, out=exponent), out=exponent)
 
 
 @attrs.frozen(eq=False)

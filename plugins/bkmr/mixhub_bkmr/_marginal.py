@@ -25,16 +25,19 @@ from ._prior import KernelState
 PRECISION_SHAPE = PRECISION_RATE = 0.001  # The gamma prior of 1 / residual variance.
 JITTER = 1e-8  # On the kernel's diagonal, so that a singular kernel still has a Cholesky factor.
 SINGLE_RANGE = 1e5  # Up to this ratio of the data's precision to the prior's, 7 digits are enough.
+# The exact likelihood of many points is twice as quick in single precision. That needs more jitter,
+# and so a signal of which the jitter is at most a thousandth of the noise.
+SINGLE_POINTS, SINGLE_JITTER, SINGLE_SIGNAL = 300, 1e-4, 10.0
 HELD_VALUES = 2_000_000  # Features are kept between passes up to this many numbers.
 
 
 class Noise(NamedTuple):
     """The independent standard normal numbers that a posterior draw is a linear function of."""
 
-    rows: Array
+    means: Array  # the errors of the points' mean responses
+    within: Array  # those within points and of the prior, as the covariates see them
     points: Array
     clusters: Array
-    covariates: Array
     features: Array
 
     @classmethod
@@ -47,8 +50,7 @@ class Noise(NamedTuple):
 
     @staticmethod
     def sizes(design: KernelDesign, rank: int) -> tuple[int, ...]:
-        rows, columns = design.covariates.shape
-        return rows, design.n_points, design.n_clusters, columns, rank
+        return design.n_points, design.covariates.shape[1], design.n_points, design.n_clusters, rank
 
 
 class Latent(NamedTuple):
@@ -97,16 +99,15 @@ class Marginal(ABC):
         surface, prior = self._prior(noise)
         if design.n_clusters:
             prior = prior + math.sqrt(self.state.cluster_signal) * noise.clusters[design.cluster]
-        weighted = responses.precision * responses.values
-        weighted -= deviation * np.sqrt(responses.precision) * noise.rows
-        means = design.membership @ weighted / responses.points.weights
-        residuals, covariates = means - deviation * prior, responses.points.columns[:-1]
-        score = covariates @ self._solve(residuals) + (weighted @ responses.deviations)[:-1]
-        score += deviation * np.sqrt(design.prior_precision) * noise.covariates
+        _, columns, weights, within = responses.points
+        means = columns[-1] - deviation * noise.means / np.sqrt(weights)
+        residuals, covariates = means - deviation * prior, columns[:-1]
+        score = covariates @ self._solve(residuals) + within[:-1, -1]
+        score -= deviation * noise.within @ responses.within_root
         coefficients = lapack.dpotrs(self.border, score, lower=True)[0]
         linear = coefficients @ covariates
         dual = self._solve(residuals - linear)
-        effects = means - linear - dual / responses.points.weights
+        effects = means - linear - dual / weights
         predictor = design.covariates @ coefficients + effects[design.point]
         return Latent(predictor, coefficients, deviation * surface + self._update(dual))
 
@@ -137,8 +138,19 @@ class Marginal(ABC):
 
 def _cholesky(matrix: Array) -> Array | None:
     """Overwrite one triangle of a symmetric matrix by its lower factor, in Fortran order."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    factorise = lapack.get_lapack_funcs("potrf", [matrix])
+    factor, failed = factorise(matrix.T, lower=True, overwrite_a=True)
     return None if failed else factor
+
+
+def _solve_triangle(factor: Array, values: Array, trans: int = 0) -> Array:
+    solve = lapack.get_lapack_funcs("trtrs", [factor])
+    return solve(factor, values, lower=True, trans=trans)[0].astype(float, copy=False)
+
+
+def _solve_factored(factor: Array, values: Array) -> Array:
+    # LAPACK's potrs is several times slower for a single vector.
+    return _solve_triangle(factor, _solve_triangle(factor, values), trans=1)
 
 
 class Exact(Marginal):
@@ -148,17 +160,20 @@ class Exact(Marginal):
         super().__init__(responses, state)
         design, self.active = self.design, state.scales.nonzero()[0]
         self.scales = state.scales[self.active]
-        scaled = np.sqrt(self.scales)[:, None] * design.inputs[self.active]
+        signals = state.signal + state.cluster_signal * bool(design.n_clusters)
+        single = design.n_points > SINGLE_POINTS and signals * responses.mean_weight < SINGLE_SIGNAL
+        self.dtype, self.jitter = (np.float32, SINGLE_JITTER) if single else (np.float64, JITTER)
+        scaled = (np.sqrt(self.scales)[:, None] * design.inputs[self.active]).astype(self.dtype)
         self.kernel = gaussian_kernel(scaled, scaled)
-        np.fill_diagonal(self.kernel, 1 + JITTER)
-        covariance = state.signal * self.kernel
+        np.fill_diagonal(self.kernel, 1 + self.jitter)
+        covariance = self.dtype(state.signal) * self.kernel
         covariance.flat[:: design.n_points + 1] += 1 / responses.points.weights
         if design.n_clusters:
             covariance += state.cluster_signal * (design.cluster[:, None] == design.cluster)
         self.log_determinant, self.residual_squares = math.inf, 1.0
         if (factor := _cholesky(covariance)) is None:
             return
-        whitened = lapack.dtrtrs(factor, responses.points.columns.T, lower=True)[0]
+        whitened = _solve_triangle(factor, responses.points.columns.T)
         if (border := _cholesky(whitened.T @ whitened + responses.points.within)) is None:
             return
         self.factor, self.border = factor, border[:-1, :-1]
@@ -177,30 +192,24 @@ class Exact(Marginal):
             matrix.flat[:: len(matrix) + 1] += extra
             if (root := _cholesky(matrix)) is not None:
                 return root
-            extra = 10 * (extra + JITTER)
+            extra = 10 * (extra + self.jitter)
 
     def _prior(self, noise: Noise) -> tuple[Array, Array]:
-        values = math.sqrt(self.state.signal) * (self._root @ noise.points)
+        values = self._root @ (math.sqrt(self.state.signal) * noise.points).astype(self.dtype)
         return values, values
 
     def _solve(self, values: Array) -> Array:
         return _solve_factored(self.factor, values)
 
     def _update(self, dual: Array) -> Array:
-        return self.state.signal * (self.kernel @ dual)
+        return self.kernel @ (self.state.signal * dual).astype(self.dtype)
 
     def function(self, surface: Array, deviation: float, rng: np.random.Generator) -> Function:
         variance, points = self.state.signal * deviation**2, self.design.inputs
         prior = Waves.draw(self.scales, variance, 32, rng)
-        jitter = rng.normal(0, math.sqrt(variance * JITTER), len(surface))
+        jitter = rng.normal(0, math.sqrt(variance * self.jitter), len(surface))
         weights = _solve_factored(self._root, surface - prior(points[self.active]) - jitter)
         return KernelFunction(self.active, self.scales, prior, points, weights)
-
-
-def _solve_factored(factor: Array, values: Array) -> Array:
-    # Two triangular solves: dpotrs is several times slower for a single vector.
-    half = lapack.dtrtrs(factor, values, lower=True)[0]
-    return lapack.dtrtrs(factor, half, lower=True, trans=1)[0]
 
 
 @attrs.frozen

@@ -68,7 +68,7 @@ class Moves:
         # Effort goes to inclusions that are in doubt, and to the scales of likely exposures.
         doubt = (np.sqrt(inclusion * (1 - inclusion)) + 0.05)[self.members]
         self.flips = list(accumulate(doubt))
-        self.resizes = list(accumulate(inclusion**4 + 0.01))
+        self.resizes = list(accumulate(inclusion**4 * (0.5 + 1.5 * self.width**2) + 0.01))
         self.partners = np.outer(inclusion + 0.05, inclusion + 0.05) ** 0.5
         self.partners *= np.outer(1.05 - inclusion, 1.05 - inclusion) ** 0.5
         self.partners *= space.correlation**2 + 0.05
@@ -87,7 +87,7 @@ class Moves:
         proportions follow the reasons below; the exact values are not critical.
         """
         # About one flip for each doubtful exposure, until block moves do that work for less.
-        flips = min(2.5 * unsure, 8 + 0.25 * unsure)
+        flips = min(3 * unsure, 5 + 0.1 * unsure)
         can_swap = self.partners.sum() > 0 and len(self.members) > 1
         blocks = unsure if len(self.groups) > 1 else 0.0
         learned, blind = Blocks(space, scales), Blocks(space, scales[:0])
@@ -103,12 +103,12 @@ class Moves:
             blind.shift_odds: 0.2 * blocks,
             # Rare, because it is rejected whenever there is a signal.
             self._renew: 0.05 * unsure,
-            # Once for each exposure that is nearly always in.
+            # For each exposure that is nearly always in, and more often if its scale ranges widely.
             self._resize: self.resizes[-1],
             # All else depends on the signal and on the scales' common size, so each gets a few
             # tries a sweep, and more as inclusions change more.
             self._stretch: 2.0 + 0.05 * unsure,
-            self._signal: 2.0 + 0.2 * unsure,
+            self._signal: 2.0 + 0.1 * unsure,
             self._shift: 3.0 if self.history else 0.0,
             self._cluster_signal: 1.5 if space.clustered else 0.0,
         }
@@ -236,9 +236,9 @@ class Moves:
 
     def _stretch(self, state: KernelState, random: Random) -> Proposal:
         """Raise every scale's distance from its bound to a power, trading it against the signal."""
-        step = random.gauss(0, 0.8)
         included = state.scales > 0
         heights = np.log(state.scales[included] / LEAST_SCALE)
+        step = random.gauss(0, 1.8 / math.sqrt(len(heights) + 3))  # The prior fixes their mean.
         stretched = heights * math.exp(step)
         if not len(heights) or stretched.max() > 40:
             return None

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from scipy.special import log_ndtr
 
-from mixhub.numerics import Array
+from mixhub.numerics import VECTORISED, Array, kernel
 
 from ._design import KernelDesign, Responses
 from ._marginal import Latent, Marginal, Noise
@@ -19,12 +19,23 @@ from ._marginal import Latent, Marginal, Noise
 LINE_LENGTH = 20.0  # In standard deviations of the noise.
 
 
+def _log_chance(margin: Array) -> tuple[Array, Array, Array]:
+    """The log of the normal distribution function, its slope, and minus its second derivative."""
+    value = log_ndtr(margin)
+    mills = np.exp(-(margin**2) / 2 - value) / math.sqrt(2 * math.pi)
+    return value, mills, mills * (mills + margin)
+
+
+# A Taylor series about the nearest node errs by under 1e-9, and costs a tenth of log_ndtr.
+_LOWEST, _NODE_SPACING = -40.0, 1 / 256
+_TAYLOR = np.column_stack(_log_chance(np.arange(_LOWEST, 9, _NODE_SPACING)))
+
+
 def expansion(design: KernelDesign, predictor: Array) -> Array:
     """What `working_responses` needs the posterior mean of: [5, row]."""
     sign = 2 * design.outcome - 1
-    margin = sign * predictor
-    mills = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / math.sqrt(2 * math.pi)
-    slope, curvature = sign * mills, mills * (mills + margin)
+    _, mills, curvature = _log_chance(sign * predictor)
+    slope = sign * mills
     return np.stack([predictor, slope, curvature, predictor**2, predictor * slope])
 
 
@@ -43,8 +54,22 @@ def working_responses(design: KernelDesign, mean_expansion: Array) -> Responses:
 
 def remainder(responses: Responses, predictor: Array) -> float:
     """The log of the probit likelihood over its normal stand-in."""
-    likelihood = log_ndtr((2 * responses.design.outcome - 1) * predictor).sum()
-    return likelihood + responses.precision @ (predictor - responses.values) ** 2 / 2
+    outcome, values, precision = responses.design.outcome, responses.values, responses.precision
+    return _remainder(outcome, values, precision, predictor, _TAYLOR)
+
+
+@kernel(fastmath=VECTORISED)
+def _remainder(
+    outcome: Array, values: Array, precision: Array, predictor: Array, taylor: Array
+) -> float:
+    total = 0.0
+    for i in range(len(predictor)):
+        above = (2 * outcome[i] - 1) * predictor[i] - _LOWEST
+        node = min(max(int(above / _NODE_SPACING + 0.5), 0), len(taylor) - 1)
+        step = above - node * _NODE_SPACING
+        total += taylor[node, 0] + step * (taylor[node, 1] - step * taylor[node, 2] / 2)
+        total += precision[i] * (predictor[i] - values[i]) ** 2 / 2
+    return total
 
 
 def elliptical_slice(
@@ -75,10 +100,15 @@ def steepness_slice(
 
     Where cases are nearly separated from the rest, the posterior has a long tail that way.
     """
-    unit = np.sqrt(model.responses.precision) * mean.predictor
-    unit /= np.linalg.norm(unit) or 1.0
-    step = model.latent(Noise.zero(model.design, model.rank)._replace(rows=unit))
-    direction, start = step.predictor - mean.predictor, noise.rows @ unit
+    responses = model.responses
+    root = np.sqrt(responses.points.weights)
+    means = model.design.membership @ (responses.precision * mean.predictor) / root
+    within = responses.within_root @ mean.coefficients
+    length = math.sqrt(means @ means + within @ within) or 1.0
+    unit = Noise.zero(model.design, len(noise.features))
+    unit = unit._replace(means=means / length, within=within / length)
+    step = model.latent(unit)
+    direction, start = step.predictor - mean.predictor, sum(map(np.dot, noise, unit))
 
     def log_density(distance: float) -> float:
         rest = remainder(model.responses, latent.predictor + distance * direction)
@@ -92,6 +122,6 @@ def steepness_slice(
         if log_density(distance) > level:
             parts = zip(mean, latent, step, strict=True)
             moved = Latent(*(a + distance * (b - m) for m, a, b in parts))
-            return noise._replace(rows=noise.rows + distance * unit), moved
+            return Noise(*(a + distance * b for a, b in zip(noise, unit, strict=True))), moved
         low, high = (distance, high) if distance < 0 else (low, distance)
     return noise, latent

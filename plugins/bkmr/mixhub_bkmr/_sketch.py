@@ -3,8 +3,8 @@
 With a reference fit ``f`` and its residuals ``e``, the sum of squares at a function ``g`` is
 ``|e|^2 - 2 e.(g - f) + |g - f|^2``. The last term is small wherever the posterior is, so a
 subsample estimates it well. The middle one is kept exact for all ``g`` in the span of likely
-functions, by adjusting the subsample's residuals. A step of the walk then costs the same for any
-number of rows.
+functions, by adjusting the subsample's residuals, and for the covariates by a term of their own. A
+step of the walk then costs the same for any number of rows.
 """
 
 from collections.abc import Sequence
@@ -33,26 +33,27 @@ def sketch(
     if not models or design.n_points < 2 * size:
         return None
 
-    def span(inputs: Array, covariates: Array) -> Array:
+    def span(inputs: Array) -> Array:
         """Likely functions [function, point], and what adding any one exposure would bring."""
         blocks = [features(model.basis, inputs, 0, inputs.shape[1])[0] for model in models]
         products = [inputs * feature for feature in blocks[0][:4]]
-        return np.vstack([covariates, *blocks, *products, inputs**2])
+        return np.vstack([np.ones(inputs.shape[1]), *blocks, *products, inputs**2])
 
     covariates, values = points.columns[:-1], points.columns[-1]
-    fitted = np.mean([model.mean().predictor for model in models], axis=0)
+    means = [model.mean() for model in models]
+    fitted = np.mean([mean.predictor for mean in means], axis=0)
     fitted = design.membership @ (responses.precision * fitted) / points.weights
     residuals = values - fitted
     score = np.zeros(())
     for first in range(0, design.n_points, CHUNK):
         part = slice(first, first + CHUNK)
-        functions = span(points.inputs[:, part].copy(), covariates[:, part])
+        functions = span(points.inputs[:, part].copy())
         score = score + functions @ (points.weights[part] * residuals[part])
 
     likely = np.mean([state.scales > 0 for state in states], axis=0) >= 0.5
     taken, chance = subsample(points.inputs[likely], points.weights, size)
     inputs, weights = points.inputs.take(taken, axis=1), points.weights[taken] / chance
-    functions = span(inputs, covariates[:, taken])
+    functions = span(inputs)
     noise = residuals[taken] * np.sqrt(chance)  # As variable as the new weights imply.
     gram = (functions * weights) @ functions.T
     gram += np.diag(1e-9 * gram.diagonal() + 1e-12)
@@ -66,5 +67,10 @@ def sketch(
     # The ridge covers a rare category that the subsample has missed.
     within = points.within + 1e-6 * np.eye(len(points.within))
     within[-1, -1] += max(points.weights @ residuals**2 - weights @ noise**2, 0.0)
+    # A person's periods at risk nearly fix their residual. Matched through the residuals, scores so
+    # large would inflate them.
+    missed = covariates @ (points.weights * residuals) - covariates[:, taken] @ (weights * noise)
+    within[-1, :-1] = within[:-1, -1] = within[:-1, -1] + missed
+    within[-1, -1] += 2 * missed @ np.mean([mean.coefficients for mean in means], axis=0)
     columns = np.vstack([covariates[:, taken], fitted[taken] + noise])
     return Points(inputs, np.ascontiguousarray(columns), weights, within)

@@ -16,6 +16,8 @@ from ._prior import KernelState, Space
 from ._sketch import sketch
 
 AIMED_ERROR = 0.25  # Root mean square error of the low-rank log likelihood that is left alone.
+# Up to this rank a step's cost is mostly overhead, so the surrogate may as well be more accurate.
+FREE_RANK, LEAST_TOLERANCE = 12, 0.25
 
 
 def first_tuning(
@@ -40,7 +42,7 @@ def learn_proposals(tuning: Tuning, space: Space, traces: list[Trace]) -> Tuning
     history = [state for part in traces for state in part.states[len(part.states) // 3 :]]
     responses = tuning.responses
     if responses.design.probit:
-        mean = np.mean([part.expansion / len(part.states) for part in traces], axis=0)
+        mean = np.mean([part.expansion / part.expansions for part in traces], axis=0)
         responses = _probit.working_responses(responses.design, mean)
     tuning = attrs.evolve(tuning, responses=responses, moves=Moves(space, history))
     return _fit_surrogate(tuning, history, tuning.surrogate.tolerance)
@@ -54,6 +56,8 @@ def _fit_surrogate(tuning: Tuning, history: Sequence[KernelState], tolerance: fl
     free = attrs.evolve(tuning.surrogate, tolerance=tolerance, max_rank=tuning.largest_rank)
     states = history[:: math.ceil(len(history) / 30)]
     ranks = [len(choose(tuning.responses, state, free).steps) for state in states]
+    if np.median(ranks) < FREE_RANK and tolerance > LEAST_TOLERANCE:
+        return _fit_surrogate(tuning, history, tolerance / 2)
     rank = min(int(1.2 * np.quantile(ranks, 0.9)) + 15, tuning.largest_rank)
     surrogate = attrs.evolve(free, max_rank=rank)
     states = history[len(history) // 12 :: math.ceil(len(history) / 6)]

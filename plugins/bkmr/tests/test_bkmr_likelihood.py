@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import log_ndtr, ndtr
 
 from mixhub_bkmr._design import KernelDesign, Responses
 from mixhub_bkmr._expansion import features
 from mixhub_bkmr._marginal import Accuracy, Exact, LowRank, Noise
 from mixhub_bkmr._prior import KernelState
+from mixhub_bkmr._probit import expansion, remainder, working_responses
 from mixhub_bkmr._sketch import sketch
 
 TIGHT = Accuracy(1e-9, 1500, 1000)
@@ -203,3 +205,44 @@ def test_the_likelihood_for_walking_differs_only_by_rounding(probit):
         state = STATE._replace(signal=signal)
         rounded = LowRank(responses, state, accuracy, walking=True).log_likelihood
         assert abs(rounded - LowRank(responses, state, accuracy).log_likelihood) < 0.01
+
+
+def test_single_precision_changes_neither_the_exact_likelihood_nor_the_draws(monkeypatch):
+    responses, states = simulated(500, np.exp)
+    points, rng = 0.7 * responses.design.inputs[:, :20], np.random.default_rng(0)
+    single = Exact(responses, states[0])
+    monkeypatch.setattr("mixhub_bkmr._marginal.SINGLE_POINTS", 1000)
+    double = Exact(responses, states[0])
+    assert (single.dtype, double.dtype) == (np.float32, np.float64)
+    assert single.log_likelihood == pytest.approx(double.log_likelihood, abs=0.01)
+
+    def contrasts(model, deviation):
+        return np.diff(model.function(model.draw(deviation, rng)[1], deviation, rng)(points))
+
+    np.testing.assert_allclose(contrasts(single, 0.0), contrasts(double, 0.0), atol=0.003)
+    spreads = [np.std([contrasts(each, 1.0) for _ in range(400)], 0) for each in (single, double)]
+    assert np.mean(spreads[0] / spreads[1]) == pytest.approx(1, abs=0.06)
+
+
+def test_a_sketch_follows_the_likelihood_of_periods_at_risk():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(3000, 3))
+    last = rng.geometric(ndtr(0.3 * inputs[:, 0] - 1.3)) - 1
+    person, period = np.nonzero(np.arange(10) <= last[:, None])
+    steps, event = 1.0 * (period[:, None] >= np.arange(10)), 1.0 * (period == last[person])
+    design = KernelDesign.from_rows(inputs[person], steps, event, probit=True)
+    responses = working_responses(design, expansion(design, 0.3 * inputs[person, 0] - 1.3))
+    scales = rng.uniform(0.01, 0.05, (12, 3)) * (rng.random((12, 3)) < [1, 0.4, 0.4])
+    states = [KernelState(each, rng.uniform(0.5, 3), 1.0) for each in scales]
+    accuracy = Accuracy(1.0, 40, 200)
+    points = sketch(responses, states[:4], accuracy, 1000)
+    full = np.array([LowRank(responses, state, accuracy).log_likelihood for state in states])
+    mimic = [LowRank(responses, state, accuracy, points).log_likelihood for state in states]
+    assert (full - mimic).std() < 0.5
+
+
+def test_the_probit_remainder_is_exact_far_into_the_tails():
+    predictor = np.linspace(-35, 35, 1001)
+    design = KernelDesign.from_rows(predictor[:, None], np.ones((1001, 1)), np.arange(1001) % 2.0)
+    found = remainder(Responses(design, predictor, np.ones(1001)), predictor)
+    assert found == pytest.approx(log_ndtr((2 * design.outcome - 1) * predictor).sum(), abs=1e-6)
