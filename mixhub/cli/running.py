@@ -92,8 +92,8 @@ def carry_out(analysis: Analysis, out: Path | None) -> None:
         result = mh.advise(data, **analysis.options)
     else:
         result = _compare(data, analysis, resumable)
-    if command == "fit" and result["status"].item() != "ok":
-        raise mh.MixhubError(result["reason"].item())
+    if command == "fit" and not (result["status"] == "ok").any():
+        raise mh.MixhubError(result["reason"].values.flat[0])
     printer = summaries.print_outcomes if outcome_names(result) else summaries.PRINTERS[command]
     printer(result)
     if out is not None:

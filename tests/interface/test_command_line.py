@@ -104,6 +104,13 @@ def test_fit_takes_the_methods_own_options(run, table, glm_table):
     assert status == 0 and f"{psi:.7g}" in printed
 
 
+def test_fit_gives_each_category_of_a_multinomial_outcome(run, table, glm_table):
+    roles = "--outcome", "cat3", "--kind", "multinomial", "--exposures", "x1,x2"
+    status, printed = run("fit", "glm", table, *roles)
+    data = mh.load(glm_table, outcome="cat3", kind="multinomial", exposures=["x1", "x2"])
+    assert status == 0 and all(f"\n{name}\n-" in printed for name in data.by_category())
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

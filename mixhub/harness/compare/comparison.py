@@ -195,7 +195,7 @@ class Request:
         if self.sensitivity:
             limits = self.early_events, self.extreme_values
             varied = analyses(data, completed, self.covariate_sets, seed, *limits)
-            checks = Sensitivity.of(data, varied, chosen, question, seed, registry)
+            checks = Sensitivity(data, list(varied), chosen, question, seed, registry)
         return Plan(self, job, checks, described | describe_profile(settings, question, times))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -17,25 +17,17 @@ from mixhub.harness.execution.cache import Cache
 from mixhub.harness.execution.pieces import Divided
 from mixhub.harness.execution.resuming import FinishedFits
 from mixhub.harness.execution.tasks import Attempt
-from mixhub.harness.execution.time_left import Step, TimeLeft, duration
+from mixhub.harness.execution.time_left import TimeLeft, duration
 from mixhub.results.join import Part
 
 if TYPE_CHECKING:
     from mixhub.contract.registry import Registry
-    from mixhub.contract.specs import Method
+    from mixhub.harness.compare.job import Comparisons
+    from mixhub.harness.compare.sensitivity import Sensitivity
     from mixhub.harness.execution.runner import Execution
 
 _SUBJECT = "This comparison"
 _RECORDS = {each.__name__: each for each in (OnAllRows, OnSplit, IntervalModel, Part, Note)}
-
-
-class Job(Protocol):
-    @property
-    def methods(self) -> list[Method]: ...
-
-    def __call__(self, task: Any) -> Attempt: ...
-
-    def step(self, task: Any) -> Step: ...
 
 
 class Journal:
@@ -48,8 +40,8 @@ class Journal:
 
     def run(
         self,
-        job: Job,
-        tasks: Sequence[Hashable],
+        job: Comparisons | Sensitivity,
+        tasks: Sequence[Any],
         still_wanted: Callable[[Any, Mapping[Any, Attempt]], bool] = lambda *_: True,
     ) -> dict[Any, Attempt]:
         """Each task's attempt, unless the attempts so far say that it is not ``still_wanted``."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -80,7 +80,7 @@ def sensitivity(
     completed = data.completed(derive_rng(seed, "imputation"))
     settings = Settings.of(completed[0], question)
     varied = analyses(data, completed, covariate_sets, seed, early_events, extreme_values)
-    job = Sensitivity.of(data, varied, chosen, question, seed, registry)
+    job = Sensitivity(data, list(varied), chosen, question, seed, registry)
     described = question.describe() | {"covariate_sets": covariate_sets}
     described |= {"early_events": early_events, "extreme_values": extreme_values}
     result = job.run(Journal(execution, registry), [True] * len(chosen))
@@ -211,7 +211,7 @@ def with_splines(job: Comparison, result: xr.Dataset, journal: Journal) -> dict[
         return {}
     analysis = Analysis("splined", "splines", splined.completed(derive_rng(job.seed, "imputation")))
     plainest = min(np.flatnonzero(given).tolist(), key=intricacy)
-    again = Sensitivity.of(job.data, [analysis], job.methods, job.question, job.seed, job.registry)
+    again = Sensitivity(job.data, [analysis], job.methods, job.question, job.seed, job.registry)
     found = again.run(journal, [k == plainest for k in range(len(job.methods))])["mixture"]
     return {
         "splined_mixture": found.isel(analysis=0, drop=True).assign_attrs(
@@ -220,7 +220,7 @@ def with_splines(job: Comparison, result: xr.Dataset, journal: Journal) -> dict[
     }
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Sensitivity:
     """Everything that a worker needs to fit any method in any analysis."""
 
@@ -231,21 +231,11 @@ class Sensitivity:
     seed: int
     registry: Registry
 
-    @classmethod
-    def of(
-        cls,
-        data: CohortData,
-        analyses: Iterable[Analysis],
-        methods: list[Method],
-        question: Question,
-        seed: int,
-        registry: Registry,
-    ) -> Sensitivity:
+    def __attrs_post_init__(self) -> None:
         # Every analysis reports at the main one's time, though its rows may differ.
-        times = question.times(data)
-        time = question.time if times is None or question.time is not None else float(times[0])
-        question = attrs.evolve(question, time=time, estimands=_ESTIMANDS)
-        return cls(data, list(analyses), methods, question, seed, registry)
+        time, times = self.question.time, self.question.times(self.data)
+        time = time if times is None or time is not None else float(times[0])
+        self.question = attrs.evolve(self.question, time=time, estimands=_ESTIMANDS)
 
     def __call__(self, task: tuple[int, int]) -> Attempt:
         return Attempt.of(lambda: self._effects(self.analyses[task[0]], self.methods[task[1]]))

@@ -166,7 +166,7 @@ class FineGrayModel(BasisModel):
         if self.influence is None:
             return SurvivalCurves(log_hazard[None], spared[None])
         own = loss.influence(eta, np.ones((len(eta), len(times))), per_event)
-        own -= self.influence @ (loss.means(eta, columns).T * loss.events) @ per_event
+        own -= self.influence @ (loss.means(eta, columns).T * loss.events @ per_event)
         slopes, levels = np.hsplit(directions(np.hstack([self.influence, own])), [terms.shape[1]])
         changes = (slopes @ terms.T)[..., None] + np.zeros(len(times))
         falls = spared * risk * (changes * baseline + levels[:, None])
