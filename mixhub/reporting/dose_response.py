@@ -66,15 +66,14 @@ def _models(view: View, variable: str) -> dict[str, pd.DataFrame]:
     """A variable's frame under each adjustment, the least first."""
     if not view.has(variable):
         return {}
+    main, adjusted = view.frame(variable), bool(footnotes.covariates(view))
     if not view.has(f"sensitivity_{variable}"):
-        return {"Adjusted" if footnotes.covariates(view) else "Crude": view.frame(variable)}
+        return {"Adjusted" if adjusted else "Crude": main}
     varied = view.frame(f"sensitivity_{variable}")
     named = {"Crude": "crude"} | {capital(name): name for name in footnotes.covariate_sets(view)}
     found = {heading: varied[varied["analysis"] == name] for heading, name in named.items()}
     found = {heading: frame for heading, frame in found.items() if len(frame)}
-    return found | {
-        "Fully adjusted" if footnotes.covariates(view) else "Crude": view.frame(variable)
-    }
+    return found | {"Fully adjusted" if adjusted else "Crude": main}
 
 
 def _adjustments(view: View, models: list[str]) -> list[str]:
@@ -104,6 +103,7 @@ def _rows(view: View) -> pd.DataFrame:
     groups = view.frame("quantile_median")[_KEYS].set_index(_KEYS)
     groups["upper"] = view.result["quantile_upper"].isel(model=0).to_series()
     rows, flags = [], participants.flags(view)
+    tests = {_TREND: _TREND, _LINE: _per_unit(view)[1]}
     for exposure, own in groups.reset_index().groupby("exposure", sort=False):
         cuts = own["upper"].tolist()[:-1]
         names = ranges([np.nan, *cuts], [*cuts, np.nan])
@@ -113,20 +113,19 @@ def _rows(view: View) -> pd.DataFrame:
             names = [f"Q{k} ({limits})" for k, limits in enumerate(names, 1)]
         named = dict(zip(own["quantile_group"], names, strict=True))
         if exposure not in flags:  # A flag's trend and its line only repeat its one contrast.
-            named |= {_TREND: _TREND, _LINE: _per_unit(view)[1]}
+            named |= tests
         rows += [(exposure, k, view.heading(str(exposure)), name) for k, name in named.items()]
     return pd.DataFrame(rows, columns=[*_KEYS, "", "Exposure"]).set_index(_KEYS)
 
 
 def _counts(view: View, level: str | None = None) -> pd.Series:
     """By exposure and quantile group. Its name is its heading."""
+    own, rows, cases = view.result.isel(model=0), "quantile_rows", "quantile_cases"
+    if level is not None:
+        own, rows, cases = own.sel(level=level), f"{rows}_by_level", f"{cases}_by_level"
     groups = view.frame("quantile_median").set_index(_KEYS).index
-    own = view.result.isel(model=0) if level is None else view.result.isel(model=0).sel(level=level)
-    names = [
-        f"quantile_{k}" if level is None else f"quantile_{k}_by_level" for k in ("rows", "cases")
-    ]
-    stored = own[[name for name in names if name in own]].to_dataframe(_KEYS).reindex(groups)
-    heading, counts = sizes(view, stored[names[0]], stored.get(names[1]))
+    stored = own[[rows, cases] if cases in own else [rows]].to_dataframe(_KEYS).reindex(groups)
+    heading, counts = sizes(view, stored[rows], stored.get(cases))
     return pd.Series(counts, groups, name=heading)
 
 
@@ -145,7 +144,7 @@ def _quantile_table(
 ) -> Table | None:
     frame, flags = _rows(view), participants.flags(view)
     for heading, cells in columns.items():
-        frame[heading] = [cells.get(row, "") for row in frame.index]
+        frame[heading] = cells.reindex(frame.index)
     groups = view.frame("quantile_median").groupby("exposure", sort=False).size()
     fewer = groups.index[groups < view.result.sizes["quantile_group"]]
     merged = [view.label(name) for name in fewer if name not in flags]

@@ -3,6 +3,8 @@
 Each is empty where the result has nothing to say.
 """
 
+import pandas as pd
+
 from mixhub.reporting import findings
 from mixhub.reporting.estimates import worded
 from mixhub.results.view import View
@@ -36,10 +38,10 @@ def weights(view: View) -> str:
     said = []
     for method in view.methods_with("weight"):
         own = view.of_method(method)
-        if not own.has("mixture"):
+        mixture = worded(own, own.frame("mixture")).iloc[0] if own.has("mixture") else None
+        if mixture is None or pd.isna(mixture["lower"]):
             said.append(f"{view.title(method)} gave each exposure a weight.")
             continue
-        mixture = worded(own, own.frame("mixture")).iloc[0]
         if not mixture["clear"]:
             said.append(f"{view.title(method)} found no clear effect, so its weights say little.")
             continue

@@ -97,12 +97,10 @@ def mediation_findings(result: xr.Dataset, views: Sequence[View]) -> Iterator[st
     for view in shown:
         frame = worded(view, view.frame("mediation"))
         lead = findings.plainest(view, view.methods_with("mediation"))
-        stated = frame[frame["method"] == lead].set_index("path")["stated"]
-        paths = listed(f"{effect} {ways[str(path)]}" for path, effect in stated.items())
-        yield (
-            f"By {view.name(lead)}, the mixture's {view.effect_name} is {paths}. "
-            f"{_share(view, lead)}"
-        )
+        own = frame[frame["method"] == lead].set_index("path")
+        paths = listed(f"{effect} {ways[str(path)]}" for path, effect in own["stated"].items())
+        said = f"By {view.name(lead)}, the mixture's {view.effect_name} is {paths}."
+        yield f"{said} {_share(view, lead)}" if own["lower"].notna().any() else said
     yield _FOR_MEDIATION
 
 

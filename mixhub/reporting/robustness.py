@@ -1,7 +1,6 @@
 """The effects again: in subgroups, and under other choices of analysis."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,15 +64,13 @@ def _by_level(view: View, effect: str, across: str, what: str, apart: bool) -> T
     wide = spread(estimates.worded(view, frame), ["level"], across).reindex(levels.index)
     tests = view.modification_tests(effect).set_index(["modifier", across])["value"]
     counted, levels["count"] = sizes(view, levels["rows"], levels.get("cases"))
-    headings = dict(zip(wide, estimates.headings(view, wide), strict=True))
-    lines = list[dict[Any, Any]]()
+    lines = []
     for modifier, own in levels.groupby("modifier", sort=False):
-        group = {"": view.heading(str(modifier))}
-        for level, name, count in zip(own.index, own["name"], own["count"], strict=True):
-            found = {heading: wide.at[level, k] for k, heading in headings.items()}
-            lines.append(group | {"Subgroup": name, counted: count} | found)
-        found = {x: p_value(tests.get((modifier, k), np.nan)) for k, x in headings.items()}
-        lines.append(group | {"Subgroup": "p for modification"} | found)
+        group = view.heading(str(modifier))
+        lines += [[group, *own.loc[k, ["name", "count"]], *wide.loc[k]] for k in own.index]
+        p_values = (p_value(tests.get((modifier, name), np.nan)) for name in wide.columns)
+        lines.append([group, "p for modification", "", *p_values])
+    frame = pd.DataFrame(lines, columns=["", "Subgroup", counted, *estimates.headings(view, wide)])
     notes = [
         f"Each subgroup has its own fit, and compares {view.result.attrs['profile_contrast']}. "
         "Percentiles are those of all participants.",
@@ -81,9 +78,7 @@ def _by_level(view: View, effect: str, across: str, what: str, apart: bool) -> T
         footnotes.adjustment(view),
         footnotes.withheld(levels["count"]),
     ]
-    return estimates.table(
-        view, pd.DataFrame(lines), what, notes, grouped=True, supplementary=apart
-    )
+    return estimates.table(view, frame, what, notes, grouped=True, supplementary=apart)
 
 
 def _on_modification(view: View) -> str:
@@ -172,7 +167,8 @@ def _on_sensitivity(view: View) -> str:
         span = f"was {low}" if low == high else f"ran from {low} to {high}"
         said += f" It {span} under other choices that kept the same covariates and exposures."
     if len(fewer := frame[kinds == "exposures"]):
-        most = fewer.loc[abs(fewer["estimate"] - main["estimate"].item()).idxmax()]
+        values, usual = fewer["estimate"], main["estimate"].item()
+        most = fewer.loc[abs(np.log(values / usual) if view.is_ratio else values - usual).idxmax()]
         without = view.analyses()["words"][most["analysis"]]
         said += f" With one exposure left out, it moved most {without}, to {most['printed']}."
     return said

@@ -152,6 +152,13 @@ def test_every_test_of_modification_is_counted_though_the_table_shows_fewer():
     assert "of 22 tests" in text and "The leading 20 of 22 exposures in subgroups" in text
 
 
+def test_a_ratio_moves_most_by_the_largest_factor(result):
+    first, second, *_ = result["analysis"][result["analysis_kind"] == "exposures"].values
+    for analysis, ratio in (slice(None), 1), (first, 1.6), (second, 0.5):
+        result["sensitivity_mixture"].loc[{"analysis": analysis, "scale": "ratio"}] = ratio
+    assert "to -50" in said(result)["Sensitivity"].partition("it moved most")[2].splitlines()[0]
+
+
 def test_an_interval_stands_beside_its_own_estimate(result, capsys):
     result["mixture"].loc["glm", "ratio", SHOWN] = [0.89, 0.823, 0.962, 1]
     result = result.isel(model=[0])

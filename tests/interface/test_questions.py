@@ -38,6 +38,13 @@ def test_the_opening_gives_the_cut_the_paths_and_the_assumptions(table):
     assert "No other effect was adjusted for Cortisol" in said["Methods"]
 
 
+def test_an_effect_without_an_interval_is_not_called_unclear(table):
+    data = mh.load(table, outcome="y", exposures="x?", mediator="m")
+    said = text(mh.compare(data, "qgcomp", intervals=False, splits=0, workers=1))
+    assert "in total." in said["Findings"] and "not clear" not in said["Findings"]
+    assert "gave each exposure a weight" in said["The mixture's effect"]
+
+
 def test_a_run_keeps_its_policies_and_mediator(table, run, tmp_path):
     table[:300].to_csv(source := tmp_path / "data.csv", index=False)
     roles = "--outcome", "y", "--exposures", "x?", "--log-exposures", "--mediator", "m"
