@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ class Stack:
         dims = (*widest.place, *inner)
         shape = [len(self.labels[dim]) for dim in dims]
         dtype = np.result_type(*{each.values.dtype for each in pieces})
-        if dtype.kind in "biu" and sum(each.values.size for each in pieces) < np.prod(shape):
+        if dtype.kind in "biu" and sum(each.values.size for each in pieces) < math.prod(shape):
             dtype = np.dtype(float)
         joined = np.zeros(shape, dtype)
         if dtype.kind not in "biu":
@@ -106,7 +107,8 @@ def _shared(coordinate: xr.Variable, leading: int) -> xr.Variable:
     """Without the ``leading`` dimensions, if it describes labels and those who have them agree."""
     if coordinate.ndim == leading:
         return coordinate
-    values = coordinate.values.reshape(-1, *coordinate.shape[leading:])
+    count, shape = math.prod(coordinate.shape[:leading]), coordinate.shape[leading:]
+    values = coordinate.values.reshape(count, *shape)
     blank = values == "" if values.dtype.kind in "OU" else values != values
     known = np.take_along_axis(values, blank.argmin(axis=0)[None], axis=0)[0]
     agree = ((values == known) | blank).all()

@@ -151,10 +151,8 @@ def _caution(
     if cohort.lines is not None:
         lines = cohort.lines[cohort.included][suspect.rows]
         places = [f"{row} (line {n} of the file)" for row, n in zip(places, lines, strict=True)]
-    link = "hazard" if kind.timed else kind.response.link
-    scale = {"logit": "an odds ratio", "log": "a ratio", "hazard": "a hazard ratio"}.get(link)
-    whole, rest = np.exp(figures.clip(max=700)) if scale else figures
-    scale = scale or ("a difference in logs" if options.log_outcome else "a difference")
+    whole, rest = np.exp(figures.clip(max=700)) if kind.usual_ratio else figures
+    scale = kind.usual_ratio or ("a difference in logs" if options.log_outcome else "a difference")
     moved = repr(suspect.name) if own else "all the exposures"
     them = "it" if len(places) == 1 else "them"
     return Note(

@@ -61,8 +61,8 @@ def effects(
         variables["exposure_value"] = ("exposure", "quantile"), inquiry.settings.original()[GRID].T
     if "pair" in dims:
         coordinates |= pair_coordinates(data.chemical_names)
-    not_asked = known_estimands(fit.registry).keys() - {each.name for each in inquiry.asked}
-    own = [name for name in inquiry.own if name not in not_asked]
+    asked = {each.name for each in inquiry.asked}
+    own = [k for k in inquiry.own if k in asked or k not in known_estimands(fit.registry)]
     for name in own:
         if name in inquiry.replaced:
             continue

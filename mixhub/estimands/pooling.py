@@ -44,7 +44,7 @@ def pool_tables(tables: list[xr.Dataset]) -> xr.Dataset:
         absent = ~xr.DataArray(kept, dims=("imputation", "term")) & (stacked["stat"] == "estimate")
         stacked["parameters"] = stacked["parameters"].where(~absent, 0)
     pooled = {name: _averaged(stacked.variables[name]) for name in stacked.data_vars}
-    if "parameters" in stacked and "se" in (stats := stacked.indexes["stat"].tolist()):
+    if "parameters" in stacked and "se" in (stats := stacked["stat"].values.tolist()):
         df = stacked["parameter_df"].min("imputation") if "parameter_df" in stacked else np.inf
         for name in "parameters", "refitted":  # The degrees of freedom are those of the last.
             if name in stacked:

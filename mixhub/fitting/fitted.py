@@ -16,7 +16,7 @@ from mixhub.contract.model_record import ModelRecord
 from mixhub.estimands.baseline import Baseline
 from mixhub.estimands.score import default_score
 from mixhub.estimands.spread import Spread, Tangents
-from mixhub.estimands.survival import SurvivalCurves, default_survival_estimand
+from mixhub.estimands.survival import SurvivalCurves
 from mixhub.fitting import defaults
 from mixhub.numerics.linear import root
 
@@ -185,7 +185,7 @@ class OwnFit(Fitted):
         return predicted
 
     def score(self, rows: Rows, part: str = "total") -> Array:
-        if self.registry is None or self.record.predict is None or self.record.target is None:
+        if self.record.predict is None or self.record.target is None:
             return default_score(self, self.data, rows, part)
         return np.asarray(self._call("mixhub_score", data=self.data, rows=rows, part=part))
 
@@ -257,14 +257,8 @@ class OwnFit(Fitted):
         tangents = self._followed(tangents)
         if tangents not in self._baselines:
             self._baselines[tangents] = Baseline(self.record, self.data, self.link_values, tangents)
-        asked: dict[str, Any] = {
-            "rows": rows,
-            "times": np.asarray(times, dtype=float),
-            "baseline": self._baselines[tangents],
-        }
-        if self.registry is None:
-            return default_survival_estimand(self.model, **asked)
-        return self._call("mixhub_survival_estimand", **asked)
+        times, baseline = np.asarray(times, dtype=float), self._baselines[tangents]
+        return self._call("mixhub_survival_estimand", rows=rows, times=times, baseline=baseline)
 
     @property
     def proportional(self) -> bool:
@@ -285,7 +279,8 @@ class OwnFit(Fitted):
         return tangents
 
     def _call(self, hook: str, **arguments: Any) -> Any:
-        assert self.registry is not None
+        if self.registry is None:
+            return getattr(defaults, hook)(model=self.model, **arguments)
         return self.registry.call(hook, self.spec.name, defaults, model=self.model, **arguments)
 
 

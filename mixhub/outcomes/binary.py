@@ -28,6 +28,7 @@ class Binary(OutcomeKind):
     as_analysed = "{outcome}, a binary outcome,"
     case = "case"
     bounds = 0, 1
+    usual_ratio = "an odds ratio"
     response = Measure("mean", "logit")
     metrics: ClassVar[tuple[str, ...]] = (
         "auc",

@@ -19,6 +19,7 @@ class Categorical(OutcomeKind):
 
     categorical = True
     bounds = 0, 1
+    usual_ratio = "an odds ratio"
     response = Measure("mean", "logit")
     most_categories: ClassVar[int]
     ordered: ClassVar[bool]

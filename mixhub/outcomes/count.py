@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class Count(OutcomeKind):
     name = "count"
+    usual_ratio = "a ratio"
     as_analysed = "{column}, as a count outcome,"
     bounds = 0, np.inf
     response = Measure("mean", "log")

@@ -97,6 +97,7 @@ class OutcomeKind(abc.ABC):
     wording: ClassVar[dict[str, str]] = {}
     plants_in_place: ClassVar[bool] = False
     not_averaged: ClassVar[str | None] = None
+    usual_ratio: ClassVar[str | None] = None  # What its plain regression gives, in a sentence.
 
     def __repr__(self) -> str:
         return f"<{self.name} outcome>"

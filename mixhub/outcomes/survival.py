@@ -30,6 +30,7 @@ class Survival(OutcomeKind):
     case = "event"
     timed = True
     bounds = 0, 1
+    usual_ratio = "a hazard ratio"
     response = Measure("survival", "logit")
     metrics: ClassVar[tuple[str, ...]] = (
         "concordance",

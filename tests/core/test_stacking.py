@@ -27,6 +27,13 @@ def test_labels_that_all_share_may_repeat():
     assert_array_equal(found["score"].sel(a="y", b=0.1), [2, -2])
 
 
+def test_a_dimension_may_be_empty():
+    none = np.array([], dtype=str)
+    alone = xr.Dataset({"selected": ("pair", [])}, {"pair": none, "first": ("pair", none)})
+    found = stack([alone, alone], {"fit": range(2)})
+    assert found["selected"].shape == (2, 0) and found["first"].dims == ("pair",)
+
+
 def test_a_coordinate_is_shared_only_where_all_agree():
     def pairs(pair, first, kind):
         return xr.Dataset(coords={"pair": pair, "first": ("pair", first), "kind": ("pair", kind)})

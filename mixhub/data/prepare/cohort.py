@@ -319,7 +319,8 @@ def _require_logarithms(
     table: Table, sample: Sample, rows: Mask, kept: Mask, options: Options
 ) -> None:
     assays = sample.assays
-    assays.require_positive(table, rows, kept & assays.logged, _ZERO_EXPOSURE)
+    if options.log_exposures:
+        assays.require_positive(table, rows, kept & assays.logged, _ZERO_EXPOSURE)
     if options.non_detects == "impute":
         censored = kept & assays.censored
         assays.require_positive(table, rows, censored, "non_detects='impute' works on logs.")

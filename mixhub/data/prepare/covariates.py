@@ -204,7 +204,7 @@ class Encoding:
 
     def __call__(self, values: Array) -> Array:
         columns = [self.columns(k, column) for k, column in enumerate(values.T)]
-        return np.hstack([np.empty((len(values), 0)), *columns])
+        return np.concatenate([np.empty((len(values), 0)), *columns], axis=1)
 
 
 def matrix(variables: Sequence[Variable], rows: int) -> Array:
