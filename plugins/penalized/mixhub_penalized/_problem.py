@@ -92,9 +92,10 @@ class PathProblem:
     adjustment: Adjustment  # Gives the basis.
     null: Array  # [column]: the fit without exposures
     squares: Array  # [term]: weighted sums of squares about the mean
-    gram: Array | None
+    has_gram: bool
     standardize: bool
     nearly_quadratic: bool
+    rough: bool = False  # Whether the Gram matrix is summed in single precision.
 
     @classmethod
     def of(
@@ -108,9 +109,10 @@ class PathProblem:
         unpenalised = basis[0 if loss.has_intercept else 1 :]
         fixed, order = len(unpenalised), np.argsort(groups, kind="stable")
         columns = np.empty((fixed + len(order), len(data)))
-        columns[:fixed], place = unpenalised, np.argsort(order)
+        columns[:fixed] = unpenalised
+        in_order = slice(None) if (np.diff(order) > 0).all() else order
         for rows, batch in terms.batches(data):
-            columns[fixed + place, rows] = terms(batch).T
+            columns[fixed:, rows] = terms(batch).T[in_order]
         projection, squares = np.empty((len(order), len(basis))), np.empty(len(order))
         weighted = (basis * share).T
         for part in _blocks(len(order), len(data)):
@@ -125,13 +127,11 @@ class PathProblem:
         null = loss.start(len(columns))
         if fixed > loss.has_intercept:
             null[:fixed] = newton(loss, unpenalised.T, start=null[:fixed]).coefficients
-        gram = None
-        if loss.quadratic and len(columns) <= _WIDE_COLUMNS:
-            gram = _gram(columns, data.weights)
+        has_gram = loss.quadratic and len(columns) <= _WIDE_COLUMNS
         starts = np.r_[0, np.flatnonzero(np.diff(groups[order])) + 1, len(order)]
         return cls(
             loss, columns, fixed, order, starts, projection, adjustment,
-            null, squares, gram, standardize, is_nearly_quadratic(data, len(columns)),
+            null, squares, has_gram, standardize, is_nearly_quadratic(data, len(columns)),
         )  # fmt: skip
 
     def original(self, coefficients: Array) -> Array:
@@ -144,7 +144,7 @@ class PathProblem:
     @property
     def costly(self) -> bool:
         """Whether a fit that keeps every column is slow. A Gram matrix makes it cheap."""
-        return self.gram is None and len(self.columns) > _COSTLY_COLUMNS
+        return not self.has_gram and len(self.columns) > _COSTLY_COLUMNS
 
     @property
     def wide(self) -> bool:
@@ -153,6 +153,10 @@ class PathProblem:
 
     def reader(self, rough: bool) -> Reader:
         return self._single if rough else Reader(self.columns, np.ones(len(self.columns)))
+
+    @functools.cached_property
+    def gram(self) -> Array:
+        return self.reader(self.rough).gram(self.loss.weights)
 
     @functools.cached_property
     def _single(self) -> Reader:
@@ -176,21 +180,21 @@ class PathProblem:
         directions, sds, _ = np.linalg.svd(image, full_matrices=False)
         return directions[:, ::-1].copy(), sds[::-1] ** 2
 
-    def narrowed(self, groups: Mask) -> tuple[PathProblem, Mask]:
+    def narrowed(self, groups: Mask, rough: bool) -> tuple[PathProblem, Mask]:
         """The problem in these groups alone, and which ``[column]`` it keeps."""
         sizes = np.diff(self.starts)
         terms = np.repeat(groups, sizes)
         kept = np.r_[np.ones(self.fixed, bool), terms]
-        columns = self.columns[kept]
         narrow = attrs.evolve(
             self,
-            columns=columns,
+            columns=self.columns[kept],
             order=self.order[terms],
             starts=np.r_[0, np.cumsum(sizes[groups])],
             projection=self.projection[terms],
             null=self.null[kept],
             squares=self.squares[terms],
-            gram=_gram(columns, self.loss.weights) if self.loss.quadratic else None,
+            has_gram=self.loss.quadratic,
+            rough=rough,
         )
         return narrow, kept
 
@@ -225,11 +229,6 @@ class PathProblem:
 def _blocks(terms: int, rows: int) -> list[slice]:
     size = max(_BLOCK // rows, 8)
     return [slice(first, first + size) for first in range(0, terms, size)]
-
-
-def _gram(columns: Array, weights: Array) -> Array:
-    rooted = columns * np.sqrt(weights)
-    return rooted @ rooted.T
 
 
 @attrs.frozen(eq=False)
@@ -309,8 +308,8 @@ class Sample:
     def _gaussian(self) -> Quadratic | None:
         """The loss itself, from the Gram matrix of all rows less that of those held out."""
         problem, weights = self.problem, self.problem.loss.weights
-        if problem.gram is None:
+        if not problem.has_gram:
             return None
-        held = _gram(problem.columns.compress(self.held_out, axis=1), weights[self.held_out])
+        held = problem.reader(problem.rough).gram(weights * self.held_out)
         hessian = (problem.gram - held) / weights[~self.held_out].sum()
         return Quadratic(problem.null, *self.null(), hessian)

@@ -125,11 +125,8 @@ def _try(
         for j in range(starts[g], starts[g + 1]):
             change, both = trial[j] - b[j], trial[j] + b[j]
             rise += change * (slope[j] + moved[j] + ridge[j] * both) / 2
-            old, new, difference = (
-                old + b[j] * b[j],
-                new + trial[j] * trial[j],
-                difference + change * both,
-            )
+            old, new = old + b[j] * b[j], new + trial[j] * trial[j]
+            difference += change * both
         if difference != 0:
             rise += lasso[g] * difference / (math.sqrt(old) + math.sqrt(new))
     if rise < 0:

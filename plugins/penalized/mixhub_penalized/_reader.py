@@ -35,6 +35,13 @@ class Reader:
         """``[fit, column]``, from ``[fit, row]``."""
         return _times(by_row, self.columns.T) * self.unit
 
+    def gram(self, weights: Array) -> Array:
+        """``[column, column]``, from the rows that have any weight."""
+        rows, size = np.flatnonzero(weights), weights.max() or 1.0
+        rooted = self.columns.copy() if weights.all() else self.columns.take(rows, axis=1)
+        rooted *= np.sqrt(weights[rows] / size).astype(rooted.dtype)
+        return rooted @ rooted.T * np.outer(size * self.unit, self.unit)
+
 
 def _times(vectors: Array, matrix: Array) -> Array:
     # Scaled, so that no unit of measurement is out of single precision's range.

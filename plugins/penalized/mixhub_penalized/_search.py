@@ -100,7 +100,7 @@ class PenaltySearch:
         totals = np.array([problem.loss.weights[fold.held_out].sum() for fold in folds])
         if not folds:
             tuning, fits = None, list(segments)
-        elif automatic and problem.nearly_quadratic and problem.gram is None and not problem.costly:
+        elif automatic and problem.nearly_quadratic and not (problem.has_gram or problem.costly):
             alone = attrs.evolve(self, samples=self.samples[:1])
             (exact,) = next(alone._segments(by_sample, penalties, automatic))
             followed = penalties[: len(exact.losses)]
@@ -180,7 +180,7 @@ def _solver(
     if problem.costly and not by_sample[0].lasso.any():
         return Ridge(samples, by_sample, problem.reader(rough), tolerance).solve
     if problem.wide:
-        return Screening(samples, by_sample, problem.reader(rough), tolerance).solve
+        return Screening(samples, by_sample, rough, tolerance).solve
 
     def solve(penalties: Array, starts: Sequence[Array]) -> list[Solved]:
         given = zip(samples, by_sample, starts, strict=True)
