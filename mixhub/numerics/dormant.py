@@ -16,37 +16,49 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from mixhub.numerics.likelihoods import weighted_gram
 from mixhub.numerics.linear import invert, root
+from mixhub.numerics.small_sample import is_nearly_quadratic
 
 if TYPE_CHECKING:
     from scipy import sparse
 
     from mixhub.contract.arrays import Array, Mask
+    from mixhub.data.mixture import MixtureData
     from mixhub.numerics.covariance import CentredDesign
 
 # A column with less is left out. It would move the fit by about this share of a standard error.
 _FAINT_EDF = 0.02
 _UPDATES = 40
 _FINER = 5.0  # In log smoothing.
+_DRIFT = 0.5  # The relative change in a column's squares at which a Gram matrix is renewed.
 
 
 @attrs.frozen(eq=False)
 class Dormant:
     """``asleep [penalty]`` marks those that have never been woken. ``own [column]`` is the
-    information that the other fitted columns leave to each, when that was last seen. ``gram`` is
-    the whole information, if that does not depend on the fit."""
+    information that the other fitted columns leave to each, when that was last seen.
+
+    ``gram`` is the whole information, if that does not depend on the fit. With very many cases it
+    depends on it so little that one serves until the columns' ``squares`` have drifted. Scores
+    stay exact, and so does the fit at the smoothing that is chosen.
+    """
 
     design: CentredDesign
     roughness: sparse.csr_array
     own: Array
     gram: Array | None
+    squares: Array
     asleep: Mask
 
     @classmethod
     def of(cls, design: CentredDesign, roughness: sparse.csr_array, eta: Array) -> Dormant:
-        gram = design.information(eta) if design.loss.quadratic else None
-        diagonal = design.squares(eta) if gram is None else gram.diagonal().copy()
-        return cls(design, roughness, diagonal, gram, np.ones(roughness.shape[0], bool))
+        free, asleep = (roughness.sum(axis=0) == 0).sum(), np.ones(roughness.shape[0], bool)
+        if design.loss.quadratic or is_nearly_quadratic(design.data, free):
+            gram, squares = _whole(design, eta)
+            return cls(design, roughness, gram.diagonal().copy(), gram, squares, asleep)
+        squares = design.squares(eta)
+        return cls(design, roughness, squares.copy(), None, squares, asleep)
 
     def standing(self, log_smoothing: Array) -> Mask:
         """``[column]``: those that are not smoothed away."""
@@ -57,10 +69,14 @@ class Dormant:
         self.own[kept] = ridge * edf / (1 - edf).clip(1e-12)
 
     def information(self, eta: Array, columns: Array, kept: Mask) -> Array:
-        """That of the ``kept`` ``columns``."""
-        if self.gram is not None:
-            return self.gram[np.ix_(kept, kept)]
-        return self.design.steadied(self.design.loss.information(eta, columns))
+        """That of the ``kept`` columns. Without a ``gram``, ``columns`` are those."""
+        if self.gram is None:
+            return self.design.steadied(self.design.loss.information(eta, columns))
+        if not self.design.loss.quadratic:
+            drift = np.abs(self.design.squares(eta) - self.squares)
+            if (drift > _DRIFT * self.squares)[kept].any():
+                self.gram[:], self.squares[:] = _whole(self.design, eta)
+        return self.gram[np.ix_(kept, kept)]
 
     def wake(
         self, coefficients: Array, dispersion: float, log_smoothing: Array, guess: Array
@@ -106,9 +122,7 @@ class Dormant:
             weighted = columns.compress(fitted, axis=1)
             weighted *= curvature[:, None]
             cross, diagonal = weighted.T @ columns, self.design.squares(eta)
-            # Strata and late entry can absorb most of a column. Matched sets are centred already.
-            data = self.design.data
-            if data.matched is None and not (data.baseline_strata is None and data.entry is None):
+            if _absorbs_much(self.design.data):
                 means = self.design.loss.risk_set_means(eta, columns)
                 cross -= means.compress(fitted, axis=1).T @ means
                 diagonal = (diagonal - np.einsum("ij,ij->j", means, means)).clip(1e-12 * diagonal)
@@ -119,3 +133,22 @@ class Dormant:
         score -= half @ (score - ridge * coefficients)[fitted] @ absorbed
         left = diagonal - np.einsum("ij,ij->j", absorbed, absorbed)
         return score, np.maximum(left, 1e-12 * diagonal)
+
+
+def _absorbs_much(data: MixtureData) -> bool:
+    """Strata and late entry can absorb most of a column. Matched sets are centred already."""
+    return data.matched is None and not (data.baseline_strata is None and data.entry is None)
+
+
+def _whole(design: CentredDesign, eta: Array) -> tuple[Array, Array]:
+    """The information of every column, and ``design.squares``."""
+    loss, columns, data = design.loss, design.columns, design.data
+    if loss.profiled and (_absorbs_much(data) or not data.outcome_kind.timed):
+        return design.information(eta), design.squares(eta)
+    curvature = loss.derivatives(eta)[2]
+    gram = weighted_gram(columns, curvature)
+    squares = gram.diagonal().copy()
+    if loss.profiled:  # One baseline absorbs little more than an intercept would.
+        sums = curvature @ columns
+        gram -= np.outer(sums, sums) / curvature.sum()
+    return design.steadied(gram), squares

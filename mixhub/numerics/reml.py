@@ -149,6 +149,7 @@ class Smoothing(NamedTuple):
     coefficients: Array
     converged: bool
     kept: Mask  # [column]: the others are smoothed away, and their coefficients are zero
+    information: Array | None  # Of the kept columns, if one Gram matrix served every round.
 
 
 def choose_smoothing(
@@ -164,13 +165,14 @@ def choose_smoothing(
     loss, (rows, width) = centred.loss, centred.columns.shape
     coefficients, eta, exact = start.copy(), centred.columns @ start, loss.quadratic
     dormant, kept = None, np.ones(width, bool)
+    design, used = centred.columns, kept  # The columns of ``design``, among which are those kept.
     if (rows + width) * width**2 > _LARGE:
         dormant = Dormant.of(centred, roughness, eta)
         low, guess, high = _range(dormant.own, roughness)
         log_smoothing, kept = high, roughness.sum(axis=0) == 0
         variance = dispersion or loss.dispersion(eta, kept.sum())
     else:
-        design, rough, information = centred.columns, roughness, centred.information(eta)
+        rough, information = roughness, centred.information(eta)
         low, log_smoothing, high = _range(information.diagonal(), roughness)
     previous, reach = np.zeros(len(low)), np.full(len(low), 2 * _LONGEST_STEP)
     precision, waking, steady = _COARSE if dormant else _FINE, bool(dormant), True
@@ -183,13 +185,14 @@ def choose_smoothing(
             standing = dormant.standing(log_smoothing) | (kept & (done > _SHEDDING_ROUNDS))
             if not done or (standing != kept).any():
                 kept, coefficients = standing, coefficients * standing
-                design, rough = centred.columns.compress(kept, axis=1), roughness[:, kept]
-                eta = design @ coefficients[kept]
+                if dormant.gram is None:  # Otherwise a copy would cost more than it saves.
+                    design, used = centred.columns.compress(kept, axis=1), kept
+                eta, rough = design @ coefficients[used], roughness[:, kept]
             information = dormant.information(eta, design, kept)
         elif done and not exact:
             information = centred.information(eta)
-        own = coefficients[kept]
-        working, origin = _quadratic(loss, design, information, rough, own, dispersion)
+        own, among = coefficients[kept], kept[used]
+        working, origin = _quadratic(loss, design, among, eta, information, rough, own, dispersion)
         point = working.at(log_smoothing)
         while np.isinf(point.criterion) and (point.log_smoothing < high).any():
             point = working.at(np.minimum(point.log_smoothing + _LONGEST_STEP, high))
@@ -199,7 +202,8 @@ def choose_smoothing(
         if not exact:
             drift, total = working.drift, information + np.diag(point.ridge)
             if not (dormant and is_nearly_quadratic(centred.data, edf.sum())):
-                drift = determinant_slope(loss, eta, design, total, edf)
+                columns = design if among.all() else design.compress(among, axis=1)
+                drift = determinant_slope(loss, eta, columns, total, edf)
             point = point._replace(dispersion=dispersion or loss.dispersion(eta, edf.sum()))
             working = attrs.evolve(working, drift=drift, dispersion=point.dispersion)
         bounds = np.clip(point.log_smoothing + np.outer([-1, 1], reach), low, high)
@@ -223,13 +227,16 @@ def choose_smoothing(
             grown = 3 * reach
         reach = np.where(swung, np.abs(step) / 2, grown).clip(1e-3)
         previous, log_smoothing = step, point.log_smoothing
-        coefficients[kept], eta = _descend(loss, design, own, eta, moved, point.ridge)
-    return Smoothing(np.exp(point.log_smoothing), coefficients, bool(settled), kept)
+        coefficients[kept], eta = _descend(loss, design, among, own, eta, moved, point.ridge)
+    lasting = information if dormant and dormant.gram is not None else None
+    return Smoothing(np.exp(point.log_smoothing), coefficients, bool(settled), kept, lasting)
 
 
 def _quadratic(
     loss: Likelihood,
     design: Array,
+    kept: Mask,
+    eta: Array,
     information: Array,
     roughness: sparse.csr_array,
     coefficients: Array,
@@ -240,10 +247,11 @@ def _quadratic(
     The free columns are measured from where they are, or a large mean would swamp the rest.
     """
     free = roughness.sum(axis=0) == 0
-    origin, gradient = coefficients * free, loss.derivatives(design @ coefficients)[1]
-    target, df = information @ (coefficients - origin) - gradient @ design, np.inf
+    origin, gradient = coefficients * free, loss.derivatives(eta)[1]
+    target, df = information @ (coefficients - origin) - (gradient @ design)[kept], np.inf
     if loss.quadratic and dispersion is None:
-        dispersion, df = loss.dispersion(design @ origin, free.sum()), len(design) - free.sum()
+        dispersion = loss.dispersion(_predict(design, kept, origin), free.sum())
+        df = len(design) - free.sum()
     no_drift = np.zeros(len(origin))
     return Working(information, target, no_drift, roughness, dispersion or 1.0, df), origin
 
@@ -315,13 +323,25 @@ def _newton_step(gradient: Array, hessian: Array) -> Array:
     return vectors @ lengths.clip(-_LONGEST_STEP, _LONGEST_STEP)
 
 
+def _predict(design: Array, kept: Mask, coefficients: Array) -> Array:
+    every = np.zeros(len(kept))
+    every[kept] = coefficients
+    return design @ every
+
+
 def _descend(
-    loss: Likelihood, design: Array, coefficients: Array, eta: Array, step: Array, ridge: Array
+    loss: Likelihood,
+    design: Array,
+    kept: Mask,
+    coefficients: Array,
+    eta: Array,
+    step: Array,
+    ridge: Array,
 ) -> tuple[Array, Array]:
     """Take as much of ``step`` as lowers the true penalised loss."""
 
     def evaluate(trial: Array) -> tuple[float, Array]:
-        moved = design @ trial
+        moved = _predict(design, kept, trial)
         return loss.loss(moved) + ridge @ trial**2 / 2, moved
 
     objective = loss.loss(eta) + ridge @ coefficients**2 / 2

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mixhub.data.mixture import MixtureData, Rows
 
 _CELLS_AT_ONCE = 1_000_000
+_CACHED_ROWS = 4096  # Each block writes a part of every row.
 _WORTH_COMPILING = 200_000  # Cells.
 
 
@@ -251,6 +252,7 @@ class Terms:
     def batches(self, rows: Rows) -> Iterator[tuple[slice, Rows]]:
         """``rows`` in parts small enough that no block's workings rival the design in size."""
         size = max(_CELLS_AT_ONCE // max([1, *(len(block.names) for block in self.blocks)]), 1)
+        size = min(size, _CACHED_ROWS)
         for first in range(0, len(rows), size):
             part = slice(first, first + size)
             yield part, rows if len(rows) <= size else rows.take(part)

@@ -122,7 +122,7 @@ def fit_distributed_lag(
     roughness = sparse.csr_array((np.ones(len(owner)), (owner, first + np.arange(len(owner)))))
     start, settled = design.centred(np.r_[lines.coefficients, np.zeros(len(owner))]), True
     if config.penalty is None:
-        penalty[bent], start, settled, _ = choose_smoothing(design, roughness, start)
+        penalty[bent], start, settled, *_ = choose_smoothing(design, roughness, start)
     else:
         penalty[bent] = _fixed(config.penalty, len(times))[bent]
     ridge = penalty[bent] @ roughness

@@ -6,6 +6,7 @@ minimise     loss + sum_j smoothing_j * integral(f_j'' ** 2) / 2, and likewise f
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import attrs
@@ -18,6 +19,7 @@ from mixhub.numerics import (
     CentredDesign,
     IntArray,
     Mask,
+    Solution,
     Terms,
     cautious,
     choose_smoothing,
@@ -95,7 +97,8 @@ def fit_gam(data: MixtureData, config: GamConfig, intervals: bool) -> GamModel:
         smoothing, start, kept = chosen.values, chosen.coefficients[chosen.kept], chosen.kept
     terms, design, roughness = whole.only(kept)
     ridge = smoothing @ roughness
-    solution = newton(loss, design.columns, penalty=np.diag(ridge), start=start, tolerance=1e-10)
+    known = None if chosen is None else chosen.information
+    solution = _solve(design, ridge, start, known)
     if chosen is None and (len(solution.aliased) or not solution.converged):
         raise Unidentified("These splines need a larger penalty, or a smaller n_basis.")
     inverse = invert(design.steadied(solution.information) + np.diag(ridge))
@@ -142,6 +145,15 @@ def fit_gam(data: MixtureData, config: GamConfig, intervals: bool) -> GamModel:
         reasons = dict.fromkeys(("interaction", "reri"), str(relaxed.withheld))
         inference = attrs.evolve(inference, withheld_estimands=reasons)
     return attrs.evolve(model, inference=inference)
+
+
+def _solve(design: CentredDesign, ridge: Array, start: Array, known: Array | None) -> Solution:
+    """The fit at this ``ridge``. The search's ``known`` information is exact if the loss is
+    quadratic. Otherwise cases are very many, and one exact step from nearby leaves no error."""
+    fit = functools.partial(newton, design.loss, design.columns, penalty=np.diag(ridge))
+    if known is None or design.loss.quadratic:
+        return fit(start=start, tolerance=1e-10, information=known)
+    return fit(start=fit(start=start, information=known, iterations=1).coefficients, tolerance=0.1)
 
 
 def _with_relaxed_pairs(

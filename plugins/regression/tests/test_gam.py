@@ -237,6 +237,18 @@ def test_ten_exposures_with_all_pairs_converge():
     assert interaction.sel(stat="estimate").idxmax().item() == "m1:m2"
 
 
+def test_one_gram_matrix_for_many_rounds_finds_the_same_fit(monkeypatch):
+    data = wide_cohort(4, 4000)
+    monkeypatch.setattr("mixhub.numerics.reml._LARGE", 0)
+    renewed = mh.fit("gam", data)
+    monkeypatch.setattr("mixhub.numerics.dormant.is_nearly_quadratic", lambda *_: True)
+    lasting = mh.fit("gam", data)
+    assert lasting.converged
+    found, expected = (log_single(fit) for fit in (lasting, renewed))
+    assert 0 < (np.abs(found[0] - expected[0]) / expected[1]).max() < 0.1
+    assert_allclose(found[1], expected[1], rtol=0.05)
+
+
 @pytest.mark.parametrize("pairs", [False, True])
 def test_waking_penalties_as_needed_finds_the_same_fit(pairs, monkeypatch):
     data = wide_cohort(4, 2000)
