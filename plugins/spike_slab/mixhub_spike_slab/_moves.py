@@ -13,26 +13,25 @@ import math
 
 import numpy as np
 
-from mixhub.numerics import Array, IntArray, Mask, subkernel
+from mixhub.numerics import Array, subkernel
 from mixhub_spike_slab._dictionary import LINEAR
-from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Submodel, Target
+from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Record, Target
 
 
 @subkernel(fastmath=True)
-def append(target: Target, state: Submodel, size: int, term: int) -> float:
-    """Write a term's rows after the first ``size``, and return its log Bayes factor."""
-    first, stop = target.start[term], target.start[term + 1]
+def append(information: Array, score: Array, state: Record, term: Record) -> float:
+    """Write a term's rows after the model's, and return its log Bayes factor."""
+    first, stop, size = term.first, term.stop, state.size
     if size + stop - first > MAX_COLUMNS:
         return -1e9
     columns, factor, solved = state.columns, state.factor, state.solved
-    if state.slab_variance[term] == 0:
-        halved = SLAB_DF / 2
-        state.slab_variance[term] = halved * target.typical / np.random.standard_gamma(halved)
-    information, variance, log_factor = target.information, state.slab_variance[term], 0.0
+    if term.slab_variance == 0:
+        term.slab_variance = SLAB_DF / 2 * state.typical / np.random.standard_gamma(SLAB_DF / 2)
+    variance, log_factor = term.slab_variance, 0.0
     for column in range(first, stop):
         columns[size] = column
         left = information[column, column] + 1 / variance
-        right = target.score[column]
+        right = score[column]
         for i in range(size):  # The included columns' rows are the ones in the cache.
             factor[size, i] = information[columns[i], column]
         for i in range(size):
@@ -51,12 +50,20 @@ def append(target: Target, state: Submodel, size: int, term: int) -> float:
     return log_factor
 
 
+@subkernel
+def _admit(state: Record, index: int, term: Record) -> None:
+    """Keep the rows that ``append`` has just written."""
+    state.terms[state.count] = index
+    state.count += 1
+    state.size += term.stop - term.first
+
+
 @subkernel(fastmath=True)
-def _delete(state: Submodel, size: int, gone: int) -> None:
+def _delete(state: Record, gone: int) -> None:
     """Take one row out of the factor, and restore those after it by Givens rotations."""
     factor, solved, rotations = state.factor, state.solved, state.rotations
     spare_solved = solved[gone]
-    for i in range(gone + 1, size):
+    for i in range(gone + 1, state.size):
         for k in range(gone):
             factor[i - 1, k] = factor[i, k]
         spare = factor[i, gone]
@@ -71,136 +78,95 @@ def _delete(state: Submodel, size: int, gone: int) -> None:
         solved[i - 1] = cosine * solved[i] + sine * spare_solved
         spare_solved = cosine * spare_solved - sine * solved[i]
         state.columns[i - 1] = state.columns[i]
+    state.size -= 1
 
 
 @subkernel
-def _prune(
-    target: Target, state: Submodel, terms: IntArray, count: int, size: int
-) -> tuple[int, int]:
-    """Take out the listed terms that are no longer included or eligible. Returns the numbers of
-    terms and columns."""
-    stop = size
-    for i in range(count - 1, -1, -1):
-        term = terms[i]
-        first = stop - (target.start[term + 1] - target.start[term])
-        if not (state.included[term] and eligible(target.members, state.active, term, -1)):
+def _prune(terms: Record, exposures: Record, state: Record) -> None:
+    """Take out the terms that are no longer included or eligible."""
+    stop = state.size
+    for i in range(state.count - 1, -1, -1):
+        term = terms[state.terms[i]]
+        first = stop - (term.stop - term.first)
+        if not (term.included and eligible(term, exposures)):
             for gone in range(stop - 1, first - 1, -1):
-                _delete(state, size, gone)
-                size -= 1
-            count -= 1
-            for later in range(i, count):
-                terms[later] = terms[later + 1]
+                _delete(state, gone)
+            state.count -= 1
+            for later in range(i, state.count):
+                state.terms[later] = state.terms[later + 1]
         stop = first
-    return count, size
 
 
 @subkernel
-def eligible(members: IntArray, active: Mask, term: int, exposure: int) -> bool:
-    """Heredity: a term needs all its exposures active, counting ``exposure`` as one."""
-    a, b, c = members[term, 0], members[term, 1], members[term, 2]
-    return bool(
-        (active[a] | (a == exposure))
-        & (active[b] | (b == exposure) | (b < 0))
-        & (active[c] | (c == exposure) | (c < 0))
-    )
+def eligible(term: Record, exposures: Record) -> bool:
+    """Heredity: a term needs all its exposures active."""
+    a, b, c = term.members[0], term.members[1], term.members[2]
+    return exposures[a].active & (exposures[b].active | (b < 0)) & (exposures[c].active | (c < 0))
 
 
 @subkernel
-def _grow(
-    target: Target,
-    state: Submodel,
-    terms: IntArray,
-    count: int,
-    size: int,
-    exposure: int,
-    rate: Array,
-    retrace: bool,
-) -> tuple[float, int, int]:
+def _grow(target: Target, state: Record, exposure: Record, retrace: bool) -> float:
     """Add an exposure's terms at random, or ``retrace`` those it has. Returns the log weight."""
-    log_weight = 0.0
-    for i in range(target.own_start[exposure], target.own_start[exposure + 1]):
-        term = target.own[i]
-        if not eligible(target.members, state.active, term, exposure):
+    information, score, terms, exposures, own, kinds = target
+    log_weight, exposure.active = exposure.log_odds, True
+    for i in range(exposure.first, exposure.stop):
+        term = terms[own[i]]
+        if not eligible(term, exposures):
             continue
-        log_factor, prior = append(target, state, size, term), rate[target.kind[term]]
+        log_factor, prior = append(information, score, state, term), kinds[term.kind].share
         excess = max(log_factor, 0.0)
         inside = prior * math.exp(log_factor - excess)
         either = inside + (1 - prior) * math.exp(-excess)
         log_weight += excess + math.log(either)
-        if state.included[term] if retrace else np.random.random() * either < inside:
-            terms[count] = term
-            count += 1
-            size += target.start[term + 1] - target.start[term]
-    return log_weight, count, size
+        if term.included if retrace else np.random.random() * either < inside:
+            _admit(state, own[i], term)
+    exposure.active = False
+    return log_weight
 
 
 @subkernel
-def move(
-    target: Target,
-    state: Submodel,
-    terms: IntArray,
-    count: int,
-    size: int,
-    old: int,
-    new: int,
-    log_odds: Array,
-    rate: Array,
-) -> tuple[int, int]:
+def move(target: Target, state: Record, old: int, new: int) -> None:
     """Propose that exposure ``old`` gives way to ``new``; -1 is none."""
-    log_ratio = 0.0
+    information, score, terms, exposures, own, _ = target
+    leaving = range(exposures[old].first, exposures[old].stop if old >= 0 else 0)
     if old >= 0:
-        state.active[old] = False
-        count, size = _prune(target, state, terms, count, size)
-        log_ratio -= log_odds[old]
-        log_ratio -= _grow(target, state, terms, count, size, old, rate, True)[0]
-    grown, grown_size = count, size
-    if new >= 0:
-        weight, grown, grown_size = _grow(target, state, terms, count, size, new, rate, False)
-        log_ratio += weight + log_odds[new]
-    if math.log(np.random.random()) >= log_ratio:
-        if old < 0:
-            return count, size
-        state.active[old] = True
-        for i in range(target.own_start[old], target.own_start[old + 1]):
-            term = target.own[i]
-            if state.included[term]:
-                append(target, state, size, term)
-                terms[count] = term
-                count += 1
-                size += target.start[term + 1] - target.start[term]
-        return count, size
-    if old >= 0:
-        for i in range(target.own_start[old], target.own_start[old + 1]):
-            state.included[target.own[i]] = False
-    if new >= 0:
-        state.active[new] = True
-    for i in range(count, grown):
-        state.included[terms[i]] = True
-    return grown, grown_size
+        exposures[old].active = False
+        _prune(terms, exposures, state)
+    count, size, log_ratio = state.count, state.size, 0.0
+    for retrace, j in (True, old), (False, new):
+        state.count, state.size = count, size
+        if j >= 0:
+            weight = _grow(target, state, exposures[j], retrace)
+            log_ratio += -weight if retrace else weight
+    accepted = math.log(np.random.random()) < log_ratio
+    if (winner := new if accepted else old) >= 0:
+        exposures[winner].active = True
+    if not accepted:
+        state.count, state.size = count, size
+    for i in leaving:
+        term = terms[own[i]]
+        term.included &= not accepted
+        if term.included:
+            append(information, score, state, term)
+            _admit(state, own[i], term)
+    for i in range(count, state.count):
+        terms[state.terms[i]].included = True
 
 
 @subkernel
-def scan(
-    target: Target,
-    state: Submodel,
-    terms: IntArray,
-    count: int,
-    size: int,
-    rate: Array,
-) -> tuple[int, int]:
+def scan(target: Target, state: Record) -> None:
     """Draw each eligible term given all the others. An exposure with many terms seldom regrows
     into as good a set, so without this a chain can keep stand-ins for a term that it lacks."""
-    for term in range(len(target.kind)):
-        if target.kind[term] == LINEAR or not eligible(target.members, state.active, term, -1):
+    information, score, terms, exposures, _, kinds = target
+    for index in range(len(terms)):
+        term = terms[index]
+        if term.kind == LINEAR or not eligible(term, exposures):
             continue
-        if state.included[term]:
-            state.included[term] = False
-            count, size = _prune(target, state, terms, count, size)
-        prior = rate[target.kind[term]]
-        against = math.exp(min(-append(target, state, size, term), 700.0))
+        if term.included:
+            term.included = False
+            _prune(terms, exposures, state)
+        prior = kinds[term.kind].share
+        against = math.exp(min(-append(information, score, state, term), 700.0))
         if np.random.random() * (prior + (1 - prior) * against) < prior:
-            state.included[term] = True
-            terms[count] = term
-            count += 1
-            size += target.start[term + 1] - target.start[term]
-    return count, size
+            term.included = True
+            _admit(state, index, term)

@@ -12,7 +12,6 @@ from mixhub_spike_slab._calibration import Quadratic
 from mixhub_spike_slab._dictionary import Dictionary
 from mixhub_spike_slab._prior import typical_variance
 from mixhub_spike_slab._sampler import sample
-from mixhub_spike_slab._state import Target
 
 _KEPT_DRAWS = 4000
 
@@ -40,30 +39,17 @@ class Posterior:
     ) -> "Posterior":
         """One chain for each seed."""
         count, groups = len(terms.exposures), np.unique(data.group_codes(), return_inverse=True)[1]
-        unlisted = np.bincount(np.delete(groups, terms.exposures), minlength=groups.max() + 1)
         lines = quadratic.information[:count, :count]
-        exposure, term = np.nonzero(terms.membership)
-        target = Target(
-            information=quadratic.information,
-            score=quadratic.score,
-            start=terms.start,
-            kind=terms.kind,
-            members=terms.members,
-            own=np.ascontiguousarray(term),
-            own_start=np.searchsorted(exposure, np.arange(count + 1)),
-            neighbours=_neighbours(correlation(lines)),
-            group=groups[terms.exposures],
-            unlisted=unlisted.astype(float),
-            typical=float(typical_variance(lines.diagonal(), quadratic.noise)),
-        )
+        typical = typical_variance(lines.diagonal(), quadratic.noise)
+        problem = terms, quadratic, typical, groups, _neighbours(correlation(lines))
         thin = -(-sweeps * len(seeds) // _KEPT_DRAWS)
-        chains = [sample(target, draws=sweeps // thin, thin=thin, seed=int(s)) for s in seeds]
+        chains = [sample(*problem, draws=sweeps // thin, thin=thin, seed=int(s)) for s in seeds]
         columns, values, active, means = map(np.vstack, zip(*chains, strict=True))
         present = columns >= 0
         ends = np.r_[0, np.cumsum(present.sum(axis=1))]
-        shape = len(columns), len(target.score)
+        shape = len(columns), len(quadratic.score)
         draws = sparse.csr_array((values[present], columns[present], ends), shape)
-        return cls(terms, quadratic, target.typical, draws, active, means.mean(axis=0))
+        return cls(terms, quadratic, typical, draws, active, means.mean(axis=0))
 
     def spread(self, values: Array, count: int, fill: float = 0.0) -> Array:
         """``values [listed exposure, ...]``, for all ``count`` exposures."""

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from mixhub.numerics import Array, Mask, subkernel
+from mixhub.numerics import Array, subkernel
 from mixhub_spike_slab._dictionary import LINEAR
 from mixhub_spike_slab._moves import eligible
-from mixhub_spike_slab._state import SLAB_DF, Submodel, Target
+from mixhub_spike_slab._state import SLAB_DF, Record
 
 # No candidate is likelier in than out before its own evidence is seen. Otherwise several real
 # effects would carry a null exposure into the list with them.
@@ -32,72 +32,67 @@ def typical_variance(information: Array, noise: float) -> float:
 
 
 @subkernel
-def _log_density(share: float, on: Array, off: Array, first: int, stop: int) -> float:
-    """Of the counts in the groups from ``first`` to ``stop``, given the overall share."""
-    if stop - first == 1:
-        return on[first] * math.log(share) + off[first] * math.log(1 - share)
+def _log_density(share: float, tallies: Record) -> float:
+    """Of the counts in one tally, or in several groups, given the overall share."""
+    if len(tallies) == 1:
+        return tallies[0].on * math.log(share) + tallies[0].off * math.log(1 - share)
     a, b, total = GROUP_STRENGTH * share, GROUP_STRENGTH * (1 - share), 0.0
-    for g in range(first, stop):
-        total += math.lgamma(a + on[g]) - math.lgamma(a) + math.lgamma(b + off[g]) - math.lgamma(b)
-    return total
+    for g in range(len(tallies)):
+        total += math.lgamma(a + tallies[g].on) + math.lgamma(b + tallies[g].off)
+    return total - len(tallies) * (math.lgamma(a) + math.lgamma(b))
 
 
 @subkernel
-def _draw_share(share: float, most: float, on: Array, off: Array, first: int, stop: int) -> float:
-    """A slice sampler's step (Neal 2003) for a share that is uniform up to ``most`` a priori."""
-    level = _log_density(share, on, off, first, stop) + math.log(1 - np.random.random())
-    low, high = 0.0, most
+def _draw_share(tallies: Record) -> float:
+    """A slice sampler's step (Neal 2003) for the uniform share that the first tally holds."""
+    share, low, high = tallies[0].share, 0.0, tallies[0].most
+    level = _log_density(share, tallies) + math.log(1 - np.random.random())
     while True:
-        proposal = low + (high - low) * np.random.random()
-        if _log_density(proposal, on, off, first, stop) >= level:
+        proposal = tallies[0].share = low + (high - low) * np.random.random()
+        if _log_density(proposal, tallies) >= level:
             return proposal
-        if proposal < share:
-            low = proposal
-        else:
-            high = proposal
+        low, high = (proposal, high) if proposal < share else (low, proposal)
 
 
 @subkernel
-def draw_activity(
-    target: Target, active: Mask, overall: float, log_odds: Array, on: Array, off: Array
-) -> float:
-    """Draw and return the overall share of active exposures, and fill in each one's log odds."""
-    groups = len(target.unlisted)
-    for g in range(groups):
-        on[g], off[g] = 0, target.unlisted[g]
-    for j in range(len(active)):
-        on[target.group[j]] += active[j]
-        off[target.group[j]] += not active[j]
-    overall = _draw_share(overall, MAX_SHARE, on, off, groups * 0, groups)
-    for g in range(groups):
-        if groups == 1:
-            on[g], off[g] = overall, 1 - overall
+def draw_activity(exposures: Record, groups: Record) -> None:
+    """Draw the overall share of active exposures, and each one's log odds."""
+    for g in range(len(groups)):
+        groups[g].on, groups[g].off = 0.0, groups[g].unlisted
+    for j in range(len(exposures)):
+        groups[exposures[j].group].on += exposures[j].active
+        groups[exposures[j].group].off += not exposures[j].active
+    overall = _draw_share(groups)
+    for g in range(len(groups)):
+        group = groups[g]
+        if len(groups) == 1:
+            group.on, group.off = overall, 1 - overall
         else:  # The odds of a beta variable are a ratio of gamma variables.
-            on[g] = np.random.standard_gamma(GROUP_STRENGTH * overall + on[g]) + 1e-12
-            off[g] = np.random.standard_gamma(GROUP_STRENGTH * (1 - overall) + off[g])
-    for j in range(len(active)):
-        log_odds[j] = math.log(on[target.group[j]] / off[target.group[j]])
-    return overall
+            group.on = np.random.standard_gamma(GROUP_STRENGTH * overall + group.on) + 1e-12
+            group.off = np.random.standard_gamma(GROUP_STRENGTH * (1 - overall) + group.off)
+    for j in range(len(exposures)):
+        group = groups[exposures[j].group]
+        exposures[j].log_odds = math.log(group.on / group.off)
 
 
 @subkernel
-def draw_slabs(
-    target: Target, state: Submodel, coefficients: Array, rate: Array, on: Array, off: Array
-) -> None:
+def draw_slabs(terms: Record, exposures: Record, kinds: Record, state: Record) -> None:
     """Draw each term's variance, which makes its t slab normal, and each kind's inclusion rate."""
-    for kind in range(len(rate)):
-        on[kind] = off[kind] = 0
-    for term in range(len(target.kind)):
-        if state.included[term]:
-            on[target.kind[term]] += 1
-            df, squares = SLAB_DF, SLAB_DF * target.typical
-            for column in range(target.start[term], target.start[term + 1]):
-                df += 1
-                squares += coefficients[column] ** 2
-            state.slab_variance[term] = squares / 2 / np.random.standard_gamma(df / 2)
-        else:
-            off[target.kind[term]] += eligible(target.members, state.active, term, -1)
-            state.slab_variance[term] = 0  # Most are never needed, so ``append`` draws it.
-    for kind in range(len(rate)):
+    for kind in range(len(kinds)):
+        kinds[kind].on = kinds[kind].off = 0.0
+    for index in range(len(terms)):
+        term = terms[index]
+        kinds[term.kind].on += term.included
+        kinds[term.kind].off += eligible(term, exposures) & (not term.included)
+        term.slab_variance = 0.0  # Most are never needed, so ``append`` draws it.
+    place = 0
+    for i in range(state.count):
+        term, squares = terms[state.terms[i]], SLAB_DF * state.typical
+        for _ in range(term.first, term.stop):
+            squares += state.coefficients[place] * state.coefficients[place]
+            place += 1
+        df = SLAB_DF + term.stop - term.first
+        term.slab_variance = squares / 2 / np.random.standard_gamma(df / 2)
+    for kind in range(len(kinds)):
         if kind != LINEAR:
-            rate[kind] = _draw_share(rate[kind], MAX_RATE[kind], on, off, kind, kind + 1)
+            _draw_share(kinds[kind : kind + 1])

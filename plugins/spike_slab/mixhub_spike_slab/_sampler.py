@@ -25,10 +25,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixhub.numerics import Array, IntArray, Mask, kernel, subkernel
-from mixhub_spike_slab._dictionary import LINEAR
+from mixhub_spike_slab._calibration import Quadratic
+from mixhub_spike_slab._dictionary import LINEAR, Dictionary
 from mixhub_spike_slab._moves import append, move, scan
 from mixhub_spike_slab._prior import MAX_RATE, MAX_SHARE, draw_activity, draw_slabs
-from mixhub_spike_slab._state import MAX_COLUMNS, Submodel, Target
+from mixhub_spike_slab._state import EXPOSURE, MAX_COLUMNS, SUBMODEL, TALLY, TERM, Record, Target
 
 
 class Sweeps(NamedTuple):
@@ -41,21 +42,13 @@ class Sweeps(NamedTuple):
     mean: Array
 
 
-class _Room(NamedTuple):
-    """A chain's working arrays. Making them in the kernel would lengthen its compilation."""
-
-    terms: IntArray  # Those in the model, in order.
-    rate: Array  # [kind]
-    log_odds: Array  # [exposure]
-    coefficients: Array  # [column]
-    work: Array
-    on: Array  # Counts by group or by kind.
-    off: Array
-
-
 @subkernel
-def _back_solve(state: Submodel, size: int, values: Array) -> None:
-    for i in range(size - 1, -1, -1):
+def _draw_coefficients(state: Record, spread: float) -> None:
+    """With no ``spread``, their conditional mean."""
+    values = state.coefficients
+    for i in range(state.size):
+        values[i] = state.solved[i] + (spread * np.random.standard_normal() if spread else 0.0)
+    for i in range(state.size - 1, -1, -1):
         values[i] *= state.factor[i, i]
         for k in range(i):
             values[k] -= state.factor[i, k] * values[i]
@@ -76,76 +69,77 @@ def _neighbour(cumulative: Array, exposure: int) -> int:
 
 @kernel
 def _sample(
-    target: Target, state: Submodel, room: _Room, kept: Sweeps, burn_in: int, thin: int, seed: int
+    target: Target,
+    state: Record,
+    groups: Record,
+    neighbours: Array,
+    kept: Sweeps,
+    burn_in: int,
+    thin: int,
+    seed: int,
 ) -> None:
     np.random.seed(seed)
-    exposures, share = len(state.active), MAX_SHARE
-    terms, rate, log_odds, coefficients, work, on, off = room
-    # Not literals, or numba would compile each callee once more for each of them.
-    count, size, none = exposures * 0, exposures * 0, exposures * 0 - 1
+    information, score, terms, exposures, _, kinds = target
     for sweep in range(-burn_in, len(kept.draws) * thin):
-        share = draw_activity(target, state.active, share, log_odds, on, off)
-        draw_slabs(target, state, coefficients, rate, on, off)
-        size *= 0
-        for i in range(count):  # The slabs have changed.
-            append(target, state, size, terms[i])
-            size += target.start[terms[i] + 1] - target.start[terms[i]]
-        count, size = scan(target, state, terms, count, size, rate)
-        for j in range(exposures):
-            # Switch it on or off; then, if it is on, grow it again or swap it.
-            old, new = (j, none) if state.active[j] else (none, j)
-            count, size = move(target, state, terms, count, size, old, new, log_odds, rate)
-            other = _neighbour(target.neighbours, j)
-            if state.active[j] != state.active[other] or (other == j and state.active[j]):
-                old, new = (j, other) if state.active[j] else (other, j)
-                count, size = move(target, state, terms, count, size, old, new, log_odds, rate)
+        draw_activity(exposures, groups)
+        draw_slabs(terms, exposures, kinds, state)
+        state.size = 0
+        for i in range(state.count):  # The slabs have changed.
+            term = terms[state.terms[i]]
+            append(information, score, state, term)
+            state.size += term.stop - term.first
+        scan(target, state)
+        for turn in range(2 * len(exposures)):
+            # Switch an exposure on or off; then, if it is on, grow it again or swap it.
+            j, active = turn // 2, exposures[turn // 2].active
+            other = _neighbour(neighbours, j) if turn % 2 else -1
+            if other < 0 or active != exposures[other].active or (other == j and active):
+                move(target, state, j if active else other, other if active else j)
         if sweep >= 0:
-            for i in range(size):
-                work[i] = state.solved[i]
-            _back_solve(state, size, work)
-            for i in range(size):
-                kept.mean[state.columns[i]] += work[i] / (len(kept.draws) * thin)
-        for i in range(size):
-            work[i] = state.solved[i] + np.random.standard_normal()
-        _back_solve(state, size, work)
-        for i in range(size):
-            coefficients[state.columns[i]] = work[i]
+            _draw_coefficients(state, 0.0)
+            for i in range(state.size):
+                kept.mean[state.columns[i]] += state.coefficients[i] / (len(kept.draws) * thin)
+        _draw_coefficients(state, 1.0)
         if sweep >= 0 and sweep % thin == 0:
             draw = sweep // thin
-            for j in range(exposures):
-                kept.active[draw, j] = state.active[j]
-            for i in range(size):
-                kept.columns[draw, i], kept.draws[draw, i] = state.columns[i], work[i]
+            for j in range(len(exposures)):
+                kept.active[draw, j] = exposures[j].active
+            for i in range(state.size):
+                kept.columns[draw, i], kept.draws[draw, i] = state.columns[i], state.coefficients[i]
 
 
-def sample(target: Target, *, draws: int, thin: int, seed: int) -> Sweeps:
-    """One chain, from the empty model."""
-    terms, exposures = len(target.kind), len(target.group)
-    width = min(MAX_COLUMNS, len(target.score))
-    state = Submodel(
-        columns=np.zeros(MAX_COLUMNS, np.int64),
-        factor=np.zeros((MAX_COLUMNS, MAX_COLUMNS)),
-        solved=np.zeros(MAX_COLUMNS),
-        rotations=np.zeros((2, MAX_COLUMNS)),
-        slab_variance=np.ones(terms),
-        included=np.zeros(terms, bool),
-        active=np.zeros(exposures, bool),
-    )
+def sample(
+    dictionary: Dictionary,
+    quadratic: Quadratic,
+    typical: float,
+    group: IntArray,
+    neighbours: Array,
+    *,
+    draws: int,
+    thin: int,
+    seed: int,
+) -> Sweeps:
+    """One chain, from the empty model. ``group`` numbers the group of every exposure in the data,
+    and ``neighbours [exposure, exposure]`` holds cumulative swap probabilities."""
+    count, columns = len(dictionary.exposures), len(quadratic.score)
+    terms, exposures = np.zeros(len(dictionary.kind), TERM), np.zeros(count, EXPOSURE)
+    terms["first"], terms["stop"] = dictionary.start[:-1], dictionary.start[1:]
+    terms["kind"], terms["members"] = dictionary.kind, dictionary.members
+    owner, own = np.nonzero(dictionary.membership)
+    ends = np.searchsorted(owner, np.arange(count + 1))
+    exposures["first"], exposures["stop"] = ends[:-1], ends[1:]
+    exposures["group"] = group[dictionary.exposures]
+    groups, kinds = np.zeros(group.max() + 1, TALLY), np.zeros(len(MAX_RATE), TALLY)
+    groups["share"] = groups["most"] = MAX_SHARE
+    groups["unlisted"] = np.bincount(np.delete(group, dictionary.exposures), minlength=len(groups))
+    kinds["share"], kinds["most"] = np.divide(MAX_RATE, 2), MAX_RATE
+    kinds["share"][LINEAR] = 1
+    state = np.zeros(1, SUBMODEL)[0]
+    state["typical"] = typical
+    target = Target(quadratic.information, quadratic.score, terms, exposures, own.copy(), kinds)
+    shape = draws, min(MAX_COLUMNS, columns)
     kept = Sweeps(
-        columns=np.full((draws, width), -1),
-        draws=np.zeros((draws, width)),
-        active=np.zeros((draws, exposures), bool),
-        mean=np.zeros(len(target.score)),
+        np.full(shape, -1), np.zeros(shape), np.zeros((draws, count), bool), np.zeros(columns)
     )
-    counts = max(len(target.unlisted), len(MAX_RATE))
-    room = _Room(
-        terms=np.zeros(MAX_COLUMNS, np.int64),
-        rate=np.where(np.arange(len(MAX_RATE)) == LINEAR, 1, np.array(MAX_RATE) / 2),
-        log_odds=np.zeros(exposures),
-        coefficients=np.zeros(len(target.score)),
-        work=np.zeros(MAX_COLUMNS),
-        on=np.zeros(counts),
-        off=np.zeros(counts),
-    )
-    _sample(target, state, room, kept, max(draws * thin // 10, 20), thin, seed)
+    _sample(target, state, groups, neighbours, kept, max(draws * thin // 10, 20), thin, seed)
     return kept

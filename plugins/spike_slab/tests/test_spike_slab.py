@@ -1,5 +1,6 @@
 import itertools
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,11 @@ from scipy import special, stats
 import mixhub as mh
 from mixhub.numerics import control_fdr
 from mixhub.testing import check_method
+from mixhub_spike_slab._dictionary import Dictionary
 from mixhub_spike_slab._prior import GROUP_STRENGTH, MAX_RATE, MAX_SHARE
 from mixhub_spike_slab._sampler import sample
 from mixhub_spike_slab._selection import signal_sets
-from mixhub_spike_slab._state import SLAB_DF, Target
+from mixhub_spike_slab._state import SLAB_DF
 
 
 def test_it_conforms():
@@ -29,14 +31,15 @@ def test_the_sampler_matches_the_posterior_found_by_listing_every_model(groups):
     rng = np.random.default_rng(0)
     design = rng.normal(size=(12, 7)) + rng.normal(size=(12, 1))
     outcome = design @ [0.5, 0, 0, 0.3, 0, 0.4, 0] + rng.normal(size=12)
-    exposure, own = np.nonzero((members == np.arange(3)[:, None, None]).any(axis=2))
     information, score, typical = design.T @ design, design.T @ outcome, 0.2
-    target = Target(
-        *(information, score, start, kind, members),
-        *(own.copy(), np.searchsorted(exposure, np.arange(4))),
-        *(np.tile([0.2, 0.7, 1.0], (3, 1)), np.array(groups), np.zeros(max(groups) + 1), typical),
+    terms = Dictionary(
+        SimpleNamespace(features=SimpleNamespace(exposures=np.arange(3))), kind, members, start
     )
-    chain = sample(target, draws=15_000, thin=2, seed=1)
+    quadratic = SimpleNamespace(information=information, score=score)
+    neighbours = np.tile([0.2, 0.7, 1.0], (3, 1))
+    chain = sample(
+        terms, quadratic, typical, np.array(groups), neighbours, draws=15_000, thin=2, seed=1
+    )
 
     # Shares are integrated on a grid, and the slabs' variances over quasi-random points.
     grid = (np.arange(400) + 0.5) / 400

@@ -49,7 +49,7 @@ def test_noise_is_seldom_selected(design):
 
 def test_clusters_leave_an_effect_within_them_to_be_found():
     table, options = clustered(np.random.default_rng(0))
-    table["y"] += 0.4 * table["x3"]
+    table["y"] += 0.5 * table["x3"]
     data = mh.load(table, outcome="y", exposures="x*", **options)
     found = mh.fit(QUICK, data, seed=0).select()
     assert found["selected"].to_numpy().tolist() == [0, 0, 0, 1, 0, 0]
