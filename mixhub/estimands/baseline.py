@@ -167,7 +167,7 @@ class Baseline:
         shift, squared = np.empty(count), np.zeros(len(when))
         levels, squares = np.empty((2, count, len(present), len(times) + len(edges) - 1))
         for draw, steps in enumerate(every_steps):
-            hazard = (rng.gamma(steps.weight) if count > 1 else steps.weight) / steps.total
+            hazard = cox.hazard_steps(steps.total, rng if count > 1 else None)
             for span in spans:  # The steps of the baseline's square.
                 squared[span] = hazard[span] * (2 * np.cumsum(hazard[span]) - hazard[span])
             shift[draw] = steps.shift

@@ -112,6 +112,13 @@ class CoxLikelihood(Likelihood):
         events = np.repeat(self.state.event_weight / self.state.steps.clip(1), self.state.steps)
         return float(events.sum() / max(events @ (squares[:, 0] / totals**2), 1e-300))
 
+    def hazard_steps(self, totals: Array, rng: np.random.Generator | None) -> Array:
+        """The baseline's steps, from their risk sets' ``totals [..., step]``: a draw from their
+        gamma posterior, or without ``rng`` its mean."""
+        tied = self.state.steps
+        events = np.repeat(self.state.event_weight / tied.clip(1), tied)
+        return (rng.gamma(events, size=totals.shape) if rng else events) / totals
+
     def steps(self, eta: Array, design: Array) -> Steps:
         state, risk = self.state, np.empty(len(eta))
         shift = cox_kernels.relative_risks(state, _floats(eta), risk)

@@ -105,9 +105,8 @@ class AveragedModel:
                 risk = steady.copy() if len(changes) else steady
                 risk[:, changes] *= np.exp(part.clock * trend[:, changes])
                 totals, tied = risk_totals(cox.state, cox.weights, risk), cox.state.steps
-                events = np.repeat(cox.state.event_weight / tied, tied)[:, None]
-                rises = (rng.gamma(events, size=totals.shape) if count > 1 else events) / totals
-                steps[run] = np.add.reduceat(rises, np.cumsum(tied) - tied).T
+                rises = cox.hazard_steps(totals.T, rng if count > 1 else None)
+                steps[run] = np.add.reduceat(rises, np.cumsum(tied) - tied, axis=1)
         for cox, steps in baselines:
             for own in np.split(steps, np.flatnonzero(np.diff(cox.event_strata)) + 1, axis=1):
                 np.cumsum(own, axis=1, out=own)
