@@ -23,6 +23,7 @@ from mixhub.numerics.convergence import Convergence, convergence
 from mixhub.numerics.covariance import CentredDesign, center_columns, uncentred
 from mixhub.numerics.cox import CoxLikelihood
 from mixhub.numerics.cox_kernels import risk_set_means, risk_totals
+from mixhub.numerics.debiased_draws import debiased_members
 from mixhub.numerics.debiasing import CASES_FOR_FULL_MODEL, MAX_TERMS, full_model, with_intervals
 from mixhub.numerics.descent import descend, line_search
 from mixhub.numerics.false_discoveries import control_fdr
@@ -118,6 +119,7 @@ __all__ = [
     "control_fdr",
     "convergence",
     "cross_validate",
+    "debiased_members",
     "derivatives",
     "descend",
     "determinant_slope",

@@ -48,6 +48,18 @@ class Spline:
         return cls.natural(knots).transformed(np.eye(len(knots))[:, 1:])
 
     @classmethod
+    def bends(cls, values: Array, weights: Array) -> "Spline":
+        """What a four-knot spline adds to a line in ``values``, as orthonormal columns."""
+        spline, share = cls.restricted(values), weights / weights.sum()
+        columns = spline(values)
+        columns -= share @ columns
+        covariance = (columns.T * share) @ columns
+        rest = np.linalg.svd((share * (values - share @ values) @ columns)[None])[2][1:].T
+        variances, rotation = np.linalg.eigh(rest.T @ covariance @ rest)
+        kept = variances > 1e-10 * covariance.trace()  # A column with two values has no bend.
+        return spline.transformed(rest @ rotation[:, kept] / np.sqrt(variances[kept]))
+
+    @classmethod
     def b_spline(cls, knots: Array, degree: int = 3) -> "Spline":
         """The ``len(knots) + degree - 1`` B-splines on distinct ``knots``, the ends included."""
         from scipy.interpolate import BSpline

@@ -12,16 +12,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 
 from mixhub import MixhubError
-from mixhub.numerics import require_at_most, watched_profiles
+from mixhub.numerics import debiased_members, require_at_most, watched_profiles
 
 from ._coding import KernelInputs, LinearPart
 from ._design import KernelDesign
 from ._figures import along_values
 from ._model import BkmrModel
-from ._pairs import with_debiased_pairs, with_debiased_paths
 from ._plan import RunPlan
 from ._prior import Space
 from ._sampler import Progress, sample
@@ -100,9 +100,9 @@ def fit_bkmr(data: MixtureData, config: BkmrConfig, context: Context) -> BkmrMod
     )
     if context.rough:
         return model
-    if not config.interaction_intervals and len(inputs.exposures) > 1:
-        model = with_debiased_pairs(model, data, context.rng)
-    return with_debiased_paths(model, data, context.rng)
+    variance = float(np.mean((linear.scale * posterior.deviation) ** 2))
+    pairs = () if config.interaction_intervals else ("interaction", "reri", "single_interaction")
+    return attrs.evolve(model, **debiased_members(model, data, variance, context.rng, pairs))
 
 
 def _groups(data: MixtureData, inputs: KernelInputs, selection: str) -> list[list[int]]:

@@ -17,11 +17,10 @@ from ._posterior import LARGEST_ERROR
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from mixhub import Rows
+    from mixhub import Model, Rows
     from mixhub.numerics import Array, ChainReport, IntArray
 
     from ._coding import KernelInputs, LinearPart
-    from ._pairs import DebiasedPairs
     from ._posterior import KernelPosterior
 
 
@@ -53,8 +52,8 @@ class BkmrModel:
     groups: dict[str, tuple[int, ...]]
     clustered: bool
     along: Array  # [exposure, point]: where bivariate curves are read
-    pair_inference: DebiasedPairs | None = None
-    mediation_inference: DebiasedPairs | None = None
+    pair_inference: Model | None = None
+    mediation_inference: Model | None = None
     withheld_estimands: dict[str, str] = attrs.field(factory=dict)
 
     def predict(self, rows: Rows) -> Array:

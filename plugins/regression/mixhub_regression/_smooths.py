@@ -86,16 +86,5 @@ def build_smooths(data: MixtureData, pairs: IntArray, n_basis: int) -> Smooths:
 
 
 def build_bends(data: MixtureData) -> Terms:
-    """What a four-knot spline adds to each exposure's line, as orthonormal columns."""
-    share, blocks = data.weights / data.weights.sum(), []
-    for j, values in enumerate(data.exposures.T):
-        spline = Spline.restricted(values)
-        columns = spline(values)
-        columns -= share @ columns
-        covariance = (columns.T * share) @ columns
-        rest = np.linalg.svd((share * (values - share @ values) @ columns)[None])[2][1:].T
-        variances, rotation = np.linalg.eigh(rest.T @ covariance @ rest)
-        kept = variances > 1e-10 * covariance.trace()  # An exposure with two values has no bend.
-        bends = spline.transformed(rest @ rotation[:, kept] / np.sqrt(variances[kept]))
-        blocks.append(Smooth.of(data, j, bends))
-    return Terms(*blocks)
+    bends = (Spline.bends(values, data.weights) for values in data.exposures.T)
+    return Terms(*(Smooth.of(data, j, basis) for j, basis in enumerate(bends)))

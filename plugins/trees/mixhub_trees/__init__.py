@@ -40,8 +40,8 @@ class BartConfig:
         as in R.
     linear_covariates: give covariates and time an unshrunken linear part beside the trees. If
         false they enter through the trees alone, as in R.
-    linear_exposures: give the exposures lines too, so that the trees carry only what lines miss.
-        It needs linear_covariates, no sparse, and 10 rows or cases an exposure.
+    linear_exposures: give the exposures lines and slight bends too, so that the trees carry only
+        what those miss. It needs linear_covariates, no sparse, and 10 rows or cases an exposure.
     """
 
     trees: int | None = options.whole(None, 1, 2_000)

@@ -1,12 +1,14 @@
 """Bayesian additive regression trees (Chipman, George and McCulloch 2010).
 
-    link(mean of y) = x' beta + z' gamma + sum over trees t of g_t(z, x)
+    link(mean of y) = x' beta + z' gamma + s(z)' delta + sum over trees t of g_t(z, x)
 
-``z`` are the exposures and ``x`` the covariates; ``beta`` and ``gamma`` are not shrunk. A node at
-depth ``d`` splits with probability ``base / (1 + d)^power``. Leaves have mean 0, and the sum of
-trees a standard deviation that is learned between a floor and Chipman's. The published model has
-neither ``gamma`` nor a learned scale: its trees are sized to carry any effect, which makes every
-contrast five times as uncertain as a line's.
+``z`` are the exposures and ``x`` the covariates; ``beta`` and ``gamma`` are not shrunk, and for
+survival ``gamma`` is a line in log time. A curve too slight to detect can still bias a line's
+contrast by several standard errors, so ``s`` has each exposure's two bends of a four-knot spline,
+lightly shrunk. A node at depth ``d`` splits with probability ``base / (1 + d)^power``. Leaves have
+mean 0, and the sum of trees a standard deviation that is learned between a floor and Chipman's. The
+published model has only the trees, sized to carry any effect, which makes every contrast five times
+as uncertain as a line's.
 
 `_likelihoods` has the outcome's models, and `_moves` the sampler of the trees.
 """
@@ -22,17 +24,18 @@ from scipy import optimize, special
 import mixhub
 from mixhub import numerics
 
-from ._chain import UNIFORM, TreeChain, bin_columns, choose_cuts, depth_prior
+from ._chain import UNIFORM, TreeChain, depth_prior
 from ._draws import Draws
+from ._inputs import Inputs
 from ._leaves import with_precision
 from ._likelihoods import Gaussian, Logit, OutcomeModel, Probit
-from ._moves import Bytes, Prior
+from ._moves import Prior
 from ._threads import in_threads
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from mixhub import Context, MixtureData, Rows
+    from mixhub import Context, MixtureData, Model, Rows
     from mixhub.numerics import Array, ChainReport, Convergence
 
     from . import BartConfig
@@ -43,56 +46,13 @@ _CHAINS = 4
 _TREES, _ROWS_PER_TREE, _MOST_TREES = 200, 25, 1000
 _ITERATIONS, _MOST_ITERATIONS = 750, 3000
 _SHRINKAGE = 2.0  # Chipman's k.
-_ROWS_PER_LINE = 10  # Or cases. With fewer, lines that are not shrunk overfit.
-# The trees' least standard deviation for each column, in standard errors of the outcome's mean. A
-# curve too slight to detect can still bias a line's contrast by several standard errors, so the
-# trees must keep room for one. Set by simulation, on S-shapes near the limit of detection.
-_FLOOR = 4.5
+# The trees' least standard deviation for each column, in standard errors of the outcome's mean.
+# The data cannot tell smaller trees from none, and a chain that reached them would not return.
+_FLOOR = 1.0
 # With fewer trees each split has to earn its place, which sharpens inclusion.
 _SELECTION_TREES = 50
 _SPLITS_PER_TREE = 1.5  # About, under the default depth prior.
 _MAX_COLUMNS = 2**16 - 2  # Stored splits name their column in 16 bits.
-
-
-@attrs.frozen(eq=False)
-class Inputs:
-    """Turns rows into bins for the trees and standardised columns for the linear part.
-
-    ``lines [(least, mean, greatest, SD), exposure]`` is set if the exposures are in that part.
-    """
-
-    predictors: numerics.Predictors
-    cuts: list[Array]
-    adjustment: numerics.Adjustment
-    lines: Array | None
-
-    @classmethod
-    def of(cls, data: MixtureData, config: BartConfig) -> Inputs:
-        predictors = numerics.Predictors.of(data, every_level=config.linear_covariates)
-        spacing = config.cut_spacing
-        cuts = [choose_cuts(values, config.cuts, spacing) for values in predictors.columns(data)]
-        linear = np.arange(0)
-        if config.linear_covariates:
-            linear = numerics.varying_columns(data.covariates)
-        # An indicator keeps its unit step, however rare it is.
-        spread = np.maximum(data.covariates.std(axis=0), np.ptp(data.covariates, axis=0) / 4)
-        adjustment = numerics.Adjustment.standardised(data, False, spread, linear)
-        wanted = config.linear_exposures and config.linear_covariates and not config.sparse
-        z, lines = data.exposures, None
-        if wanted and numerics.informative_rows(data) >= _ROWS_PER_LINE * z.shape[1]:
-            sd = np.where(np.ptp(z, axis=0) > 0, z.std(axis=0), np.inf)
-            lines = np.array([z.min(axis=0), z.mean(axis=0), z.max(axis=0), sd])
-        return cls(predictors, cuts, adjustment, lines)
-
-    def __call__(self, rows: Rows) -> tuple[Bytes, Array]:
-        """Bins [column, row] and the linear part [row, column]."""
-        linear = self.adjustment(rows)
-        if self.lines is not None:
-            least, mean, greatest, sd = self.lines
-            # Like the trees, the lines are flat beyond the data. Small trees need an intercept.
-            lines = (rows.exposures.clip(least, greatest) - mean) / sd
-            linear = np.column_stack([np.ones(len(rows)), linear, lines])
-        return bin_columns(self.predictors(rows), self.cuts), linear
 
 
 @attrs.frozen(eq=False)
@@ -108,6 +68,9 @@ class BartModel:
     report: ChainReport | None  # A rough run is not judged.
     selection_seed: int
     cores: int
+    pair_inference: Model | None = None
+    mediation_inference: Model | None = None
+    withheld_estimands: dict[str, str] = attrs.field(factory=dict)
 
     def predict(self, rows: Rows) -> Array:
         return self.draws.mean(*self.inputs(rows))
@@ -149,7 +112,7 @@ class BartModel:
             trees = min(_trees(self.config), _SELECTION_TREES)
             config = attrs.evolve(self.config, sparse=True, trees=trees)
             rng = np.random.default_rng(self.selection_seed)
-            inputs = attrs.evolve(self.inputs, lines=None)  # Only splits can say what is used.
+            inputs = attrs.evolve(self.inputs, smooth=None)  # Only splits can say what is used.
             chains = Chains(data, inputs, self.link, config, rng, self.cores)
             draws = chains.extend(config.iterations or _ITERATIONS)
         inclusion = (draws.counts[:, : len(self.exposure_names)] > 0).mean(axis=0)
@@ -179,7 +142,7 @@ def fit_bart(data: MixtureData, config: BartConfig, context: Context) -> BartMod
         draws, report = chains.extend(shortest), None
     else:
         (draws, diagnostics), report = numerics.run_chains(sample, shortest, longest, resumes=True)
-    return BartModel(
+    model = BartModel(
         link=link,
         config=config,
         inputs=inputs,
@@ -190,6 +153,10 @@ def fit_bart(data: MixtureData, config: BartConfig, context: Context) -> BartMod
         selection_seed=int(context.rng.integers(2**63)),
         cores=context.cores,
     )
+    if context.rough:
+        return model
+    variance = float(np.mean(draws.residual_sd**2))
+    return attrs.evolve(model, **numerics.debiased_members(model, data, variance, context.rng))
 
 
 def _trees(config: BartConfig) -> int:
@@ -235,18 +202,19 @@ class Chains:
             concentration = sparse_concentration(len(data.exposure_names), len(bins), config)
         depth = depth_prior(config.base, config.power)
         rough_sd = _rough_sd(data) if link == "identity" else np.nan
+        slight = inputs.smooth.slight if inputs.smooth else 0
 
         def start(seed: int) -> TreeChain:
             likelihood: OutcomeModel
             if link == "identity":
-                likelihood = Gaussian(data.outcome, data.weights, linear, rough_sd)
+                likelihood = Gaussian(data.outcome, data.weights, linear, rough_sd, slight)
             elif link == "probit":
-                likelihood = Probit(data.outcome, linear)
+                likelihood = Probit(data.outcome, linear, slight)
             else:
-                likelihood = Logit(data.outcome, data.weights, linear)
+                likelihood = Logit(data.outcome, data.weights, linear, slight)
             sd = likelihood.reach / (config.shrinkage or _SHRINKAGE)
             loosest = tightest = _trees(config) / sd**2
-            if config.shrinkage is None and inputs.lines is not None:
+            if config.shrinkage is None and inputs.smooth is not None:
                 tightest = _trees(config) * likelihood.information / (_FLOOR**2 * len(bins))
             prior = Prior(*depth, concentration, n_cuts, likelihood.log_gamma, 0.0, 0.0)
             return TreeChain(

@@ -1,7 +1,8 @@
 """The outcome models of BART: all that a chain updates between two sweeps over the trees.
 
 Each holds the arrays that `_moves.sweep` reads, and the coefficients of a linear part whose
-prior is too weak to shrink anything that the data inform.
+prior is too weak to shrink anything that the data inform. Its last ``slight`` columns are the
+exception: they have unit variance, and a prior standard deviation of two standard errors.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from ._moves import Singles
 
 # The linear part's columns have unit range or spread; this only keeps separated data proper.
 _LINEAR_PRECISION = 1 / 10.0**2
+_SLIGHT = 2.0  # Standard errors. The posterior then keeps four fifths of a term.
 _RESIDUAL_DEGREES = 3.0
 _RESIDUAL_QUANTILE = 0.9
 
@@ -39,14 +41,21 @@ class OutcomeModel:
         """Draw the linear part and the latent variables, given the trees."""
         raise NotImplementedError
 
+    def _prior_precisions(self, linear: Array, slight: int) -> Array:
+        precisions = _LINEAR_PRECISION, self.information / _SLIGHT**2
+        return np.repeat(precisions, [linear.shape[1] - slight, slight])
+
 
 class _NormalLeaves(OutcomeModel):
-    def __init__(self, target: Array, weights: Array, linear: Array) -> None:
+    def __init__(self, target: Array, weights: Array, linear: Array, slight: int) -> None:
         self.weights = weights
         self.state = target.astype(np.float32)
         self.mass = self.state_weight = weights.astype(np.float32)
         # On these axes the coefficients are independent, whatever the residual variance.
-        self._precisions, self._axes = np.linalg.eigh(linear.T @ (weights[:, None] * linear))
+        prior_sd = self._prior_precisions(linear, slight) ** -0.5
+        gram = linear.T @ (weights[:, None] * linear) * np.outer(prior_sd, prior_sd)
+        self._precisions, axes = np.linalg.eigh(gram)
+        self._axes = prior_sd[:, None] * axes
         self._rotated = linear @ self._axes
         self._position = np.zeros(linear.shape[1])
         self.coefficients = self._position
@@ -55,7 +64,7 @@ class _NormalLeaves(OutcomeModel):
         if not self._position.size:
             return
         score = (self.weights * self.state) @ self._rotated + self._precisions * self._position
-        precision = self._precisions / variance + _LINEAR_PRECISION
+        precision = self._precisions.clip(0) / variance + 1
         position = (score / variance + rng.standard_normal(score.size) * precision**0.5) / precision
         self.state -= self._rotated @ (position - self._position)
         self._position, self.coefficients = position, self._axes @ position
@@ -66,14 +75,16 @@ class Gaussian(_NormalLeaves):
 
     reach = 0.5
 
-    def __init__(self, outcome: Array, weights: Array, linear: Array, rough_sd: float) -> None:
+    def __init__(
+        self, outcome: Array, weights: Array, linear: Array, rough_sd: float, slight: int = 0
+    ) -> None:
         self.centre = float(np.average(outcome, weights=weights))
         self.scale = float(np.ptp(outcome))
-        super().__init__((outcome - self.centre) / self.scale, weights, linear)
         self.variance = (rough_sd / self.scale) ** 2
         self._prior_squares = self.variance * stats.chi2.isf(_RESIDUAL_QUANTILE, _RESIDUAL_DEGREES)
         self._count = float(weights.sum())
         self.information = self._count / self.variance
+        super().__init__((outcome - self.centre) / self.scale, weights, linear, slight)
 
     def update(self, rng: np.random.Generator, tuning: bool) -> None:
         self._draw_linear(self.variance, rng)
@@ -87,12 +98,12 @@ class Probit(_NormalLeaves):
 
     reach = 3.0
 
-    def __init__(self, outcome: Array, linear: Array) -> None:
+    def __init__(self, outcome: Array, linear: Array, slight: int = 0) -> None:
         self.centre = float(special.ndtri(outcome.mean()))
         self.information = outcome.size * stats.norm.pdf(self.centre) ** 2 / outcome.var()
         self._sign = 2 * outcome - 1
         self._latent = np.full(outcome.size, self.centre)
-        super().__init__(np.zeros(outcome.size), np.ones(outcome.size), linear)
+        super().__init__(np.zeros(outcome.size), np.ones(outcome.size), linear, slight)
 
     def update(self, rng: np.random.Generator, tuning: bool) -> None:
         fitted = self._latent - self.state
@@ -119,7 +130,7 @@ class Logit(OutcomeModel):
     log_gamma = True
     reach = float(special.logit(0.975))
 
-    def __init__(self, outcome: Array, weights: Array, linear: Array) -> None:
+    def __init__(self, outcome: Array, weights: Array, linear: Array, slight: int = 0) -> None:
         share = float(np.average(outcome, weights=weights))
         self.centre = float(special.logit(share))
         self.information = float(weights.sum()) * share * (1 - share)
@@ -132,6 +143,7 @@ class Logit(OutcomeModel):
         self.coefficients = np.zeros(linear.shape[1])
         self._linear = np.ascontiguousarray(linear.T, np.float32)
         self._event_sums = (weights * outcome) @ linear
+        self._prior = self._prior_precisions(linear, slight)
         self._tuned = 0
         self._step = 0.5
 
@@ -145,11 +157,11 @@ class Logit(OutcomeModel):
         if tuning and self._tuned % 25 == 0:
             linear = self._linear.astype(np.float64)
             information = (linear * (self.weights * self.state / (1 + self.state))) @ linear.T
-            information[np.diag_indices_from(information)] += _LINEAR_PRECISION
+            information[np.diag_indices_from(information)] += self._prior
             self._root = linalg.inv(linalg.cholesky(information))
 
         def drift(coefficients: Array, expected: Singles) -> Array:
-            score = self._event_sums - self._linear @ expected - _LINEAR_PRECISION * coefficients
+            score = self._event_sums - self._linear @ expected - self._prior * coefficients
             return self._step * (score @ self._root)
 
         spread = (self._step * (2 - self._step)) ** 0.5
@@ -166,7 +178,7 @@ class Logit(OutcomeModel):
             log_ratio = (
                 self._event_sums @ change
                 - extra.sum(dtype=np.float64)
-                - 0.5 * _LINEAR_PRECISION * change @ (proposal + self.coefficients)
+                - 0.5 * self._prior * change @ (proposal + self.coefficients)
                 + 0.5 * (noise @ noise - back @ back)
             )
         accepted = bool(-rng.standard_exponential() < log_ratio)

@@ -191,3 +191,23 @@ def test_many_rows_get_more_trees(rows, trees):
     data = mh.load(table, outcome="y", exposures=["a", "b"])
     fit = mh.fit("bart", data, chains=1, burn_in=1, iterations=8, seed=1)
     assert fit.model.config.trees == trees
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_pairs_interval_is_that_of_a_regression_with_products(binary):
+    """The trees' own estimate of a smooth product is near zero, with a narrow interval."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1200 if binary else 500, 3))).add_prefix("x")
+    eta = 0.3 * table.x0 * table.x1
+    y = eta + rng.logistic(size=len(eta)) > 0 if binary else eta + rng.normal(size=len(eta))
+    data = mh.load(table.assign(y=y), outcome="y", exposures=["x*"])
+    ours, products = (
+        fit.effects(estimands=["interaction"])["interaction"].isel(pair=0, scale=0).to_series()
+        for fit in (
+            mh.fit("bart", data, seed=1, chains=1, trees=50, iterations=300, burn_in=100),
+            mh.fit("glm_mi", data),
+        )
+    )
+    assert ours["se"] == pytest.approx(products["se"], rel=0.3)
+    half = (products["upper"] - products["lower"]) / 2
+    assert ours["estimate"] == pytest.approx(products["estimate"], abs=half / 2)

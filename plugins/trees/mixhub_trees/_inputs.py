@@ -1,0 +1,90 @@
+"""The columns that BART's trees split on, and those of its linear part."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+import numpy as np
+
+from mixhub import numerics
+
+from ._chain import bin_columns, choose_cuts
+
+if TYPE_CHECKING:
+    from mixhub import MixtureData, Rows
+    from mixhub.numerics import Array
+
+    from . import BartConfig
+    from ._moves import Bytes
+
+_ROWS_PER_LINE = 10  # Or cases. With fewer, lines that are not shrunk overfit.
+
+
+@attrs.frozen(eq=False)
+class SmoothPart:
+    """The exposures' standardised lines, their products with log time, and ``slight`` bends.
+
+    ``limits [(least, mean, greatest, SD), exposure]``; ``log_time`` is a mean and SD.
+    """
+
+    limits: Array
+    bends: list[numerics.Spline]
+    log_time: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, data: MixtureData) -> SmoothPart:
+        z, log_time = data.exposures, None
+        sd = np.where(np.ptp(z, axis=0) > 0, z.std(axis=0), np.inf)
+        if data.period is not None and np.ptp(data.period) > 0:
+            of_events = np.log(data.period[data.outcome > 0])
+            log_time = of_events.mean(), of_events.std() or 1.0
+        limits = np.array([z.min(axis=0), z.mean(axis=0), z.max(axis=0), sd])
+        bends = [numerics.Spline.bends(values, data.weights) for values in z.T]
+        return cls(limits, bends, log_time)
+
+    @property
+    def slight(self) -> int:
+        return sum(basis.n_basis for basis in self.bends)
+
+    def __call__(self, rows: Rows) -> list[Array]:
+        least, mean, greatest, sd = self.limits
+        z = rows.exposures.clip(least, greatest)  # Like the trees, flat beyond the data.
+        lines = (z - mean) / sd
+        blocks = [lines]
+        if self.log_time is not None and rows.period is not None:
+            centre, spread = self.log_time
+            blocks.append(lines * (np.log(rows.period)[:, None] - centre) / spread)
+        return blocks + [basis(values) for basis, values in zip(self.bends, z.T, strict=True)]
+
+
+@attrs.frozen(eq=False)
+class Inputs:
+    """Turns rows into bins for the trees and standardised columns for the linear part."""
+
+    predictors: numerics.Predictors
+    cuts: list[Array]
+    adjustment: numerics.Adjustment
+    smooth: SmoothPart | None
+
+    @classmethod
+    def of(cls, data: MixtureData, config: BartConfig) -> Inputs:
+        predictors = numerics.Predictors.of(data, every_level=config.linear_covariates)
+        spacing = config.cut_spacing
+        cuts = [choose_cuts(values, config.cuts, spacing) for values in predictors.columns(data)]
+        linear = np.arange(0)
+        if config.linear_covariates:
+            linear = numerics.varying_columns(data.covariates)
+        # An indicator keeps its unit step, however rare it is.
+        spread = np.maximum(data.covariates.std(axis=0), np.ptp(data.covariates, axis=0) / 4)
+        adjustment = numerics.Adjustment.standardised(data, False, spread, linear)
+        wanted = config.linear_exposures and config.linear_covariates and not config.sparse
+        enough = numerics.informative_rows(data) >= _ROWS_PER_LINE * len(data.exposure_names)
+        return cls(predictors, cuts, adjustment, SmoothPart.of(data) if wanted and enough else None)
+
+    def __call__(self, rows: Rows) -> tuple[Bytes, Array]:
+        """Bins [column, row] and the linear part [row, column]."""
+        linear = self.adjustment(rows)
+        if self.smooth is not None:  # Small trees need an intercept.
+            linear = np.column_stack([np.ones(len(rows)), linear, *self.smooth(rows)])
+        return bin_columns(self.predictors(rows), self.cuts), linear
