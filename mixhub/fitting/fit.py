@@ -88,8 +88,7 @@ class Fit:
         )
 
     def resampled(self, imputation: int, count: int, screened: bool) -> Iterator[Fitted | str]:
-        """The fit to each resample of one imputation, or why there is none. It has its screen
-        only if ``screened``."""
+        """The fit to each resample of one imputation, or why none; ``screened`` keeps a screen."""
         method = self.method if screened else attrs.evolve(self.method, screen=None)
         context = self.context(self.completed[imputation], "bootstrap", imputation)
         copies = not self.registry.spec(method.name).can("weights")
