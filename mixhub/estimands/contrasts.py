@@ -141,8 +141,12 @@ class Plan:
         found = {}
         for name, point in self(fitted).items():
             each = self.contrasts[name]
-            slope = gradient[np.array(each.plus)].sum(0) - gradient[np.array(each.minus)].sum(0)
-            size = np.abs(gradient[each.plus[0]]).max(axis=0)
+            slope = gradient[each.plus[0]]
+            size = np.maximum(slope.max(axis=0), -slope.min(axis=0))
+            for positions in each.plus[1:]:
+                slope += gradient[positions]
+            for positions in each.minus:
+                slope -= gradient[positions]
             used = np.flatnonzero(np.abs(slope).max(axis=0) > _RULED_OUT * size)
             slope = np.where(np.abs(slope[:, used]) > _RULED_OUT * size[used], slope[:, used], 0)
             variance = np.einsum("ij,ij->i", slope @ covariance[np.ix_(used, used)], slope)

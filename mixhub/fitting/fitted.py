@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from mixhub.data.mixture import MixtureData, Rows
 
 MAX_DRAWS = 2000
-_WIDE, _NEIGHBOURS = 500, 128  # Parameters, and rows.
+_WIDE, _NEIGHBOURS = 500, 32  # Parameters, and rows.
 
 
 class Fitted(abc.ABC):

@@ -18,6 +18,7 @@ from scipy.linalg import blas, lapack
 
 from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.descent import Minimum, descend
+from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import invert, root, solve
 from mixhub.numerics.small_sample import has_few_cases
 
@@ -83,7 +84,8 @@ def firth(
 
 def bias_reduced(model: BasisModel, data: MixtureData) -> BasisModel | None:
     """Firth's fit of the terms of an unpenalised ``model``, or None where that one serves."""
-    if not has_few_cases(data, len(model.names) - model.has_intercept - data.period_columns):
+    few = has_few_cases(data, len(model.names) - model.has_intercept - data.period_columns)
+    if not few or likelihood(data).quadratic:
         return None
     design, own = CentredDesign.of(model.terms, data, model.ties), model.term_columns
     loss, start = design.loss, design.centred(model.coefficients)

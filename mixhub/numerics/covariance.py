@@ -142,7 +142,10 @@ class CentredDesign:
             else:
                 influence = scores @ lever
         if not robust:
-            covariance = dispersion * self.uncentred(half.T)
+            covariance = half  # Changed in place, since it can be large.
+            if self.loss.has_intercept:
+                covariance[:, 0] -= covariance @ self.center
+            covariance *= dispersion
             return Errors(covariance=covariance, influence=influence, df=df or np.inf, robust=False)
         assert influence is not None
         covariance = data.sandwich(influence)

@@ -7,6 +7,7 @@ from mixhub.contract.arrays import Array, IntArray
 
 # A column is aliased when the earlier ones leave less than this share of its sum of squares.
 ALIASED = 1e-11
+_STRIP = 64
 
 
 def _equilibrated(gram: Array) -> tuple[Array, Array]:
@@ -71,8 +72,10 @@ def invert(gram: Array) -> Array:
 
 def invert_factor(lower: Array) -> Array:
     """The inverse of a matrix, from its ``lower`` Cholesky factor."""
-    half = lapack.dpotri(lower, lower=True)[0]
-    inverse = np.add(half, half.T, order="C")
+    inverse = lapack.dpotri(lower, lower=True)[0].T
+    for first in range(0, len(inverse), _STRIP):  # A wide matrix is slow to transpose whole.
+        rows = slice(first, first + _STRIP)
+        inverse[first:, rows] += inverse[rows, first:].T.copy()
     inverse.flat[:: len(inverse) + 1] /= 2
     return inverse
 
@@ -81,10 +84,10 @@ def root(covariance: Array) -> Array:
     """``[direction, parameter]`` whose cross product is ``covariance``."""
     if not len(covariance):
         return covariance
+    factor, failed = lapack.dpotrf(covariance.T)
+    if not failed:
+        return factor
     unit, scale = _equilibrated(covariance)
-    factor, failed = lapack.dpotrf(unit)
-    if failed:
-        values, vectors = np.linalg.eigh(unit)
-        kept = values > 1e-14 * values[-1]
-        factor = (vectors[:, kept] * np.sqrt(values[kept])).T
-    return factor / scale
+    values, vectors = np.linalg.eigh(unit)
+    kept = values > 1e-14 * values[-1]
+    return (vectors[:, kept] * np.sqrt(values[kept])).T / scale

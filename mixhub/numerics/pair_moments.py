@@ -44,7 +44,8 @@ def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
     # With s the centred columns' sums, sum(w (c + m)(c + m)') = sum(w c c') + m h' + h m'.
     center = design.center[own]
     half = (weights @ columns)[own] + center * weights.sum() / 2
-    information[own, own] -= np.column_stack([center, half]) @ np.vstack([half, center])
+    for row, own_center, own_half in zip(information[own, own], center, half, strict=True):
+        row -= own_center * half + own_half * center
     return information
 
 
@@ -54,11 +55,11 @@ def _fill_moments(factors: Array, weights: Array, pairs: IntArray, out: Array) -
     # The two smaller factors are listed by the second of them, and the two larger by the first.
     (second, first), third = np.tril_indices(count), np.triu_indices(count)[0]
     smaller, larger = (each.searchsorted(np.arange(count + 1)) for each in (second, third))
-    moments = np.zeros((len(first), len(third)))
+    moments, room = np.zeros((len(first), len(third))), np.empty((len(third), _ROWS_AT_ONCE))
     for start in range(0, len(factors), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         values = np.ascontiguousarray(factors[rows].T)
-        weighted, right = values * weights[rows], np.empty((len(third), values.shape[1]))
+        weighted, right = values * weights[rows], room[:, : values.shape[1]]
         for k in range(count):
             np.multiply(values[k], values[k:], out=right[larger[k] : larger[k + 1]])
         for j in range(0, count, _STRIP):
