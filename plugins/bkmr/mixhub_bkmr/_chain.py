@@ -136,13 +136,14 @@ class SurrogateChain:
 
     def _restart(self, tuning: Tuning, state: KernelState) -> None:
         self.tuning, self.probit = tuning, tuning.responses.design.probit
-        self.model, self.cheap = self._target(state), self._surrogate(state)
-        while not math.isfinite(self.model.log_likelihood + self.cheap):
+        while True:
+            self.model, self.cheap = self._target(state), self._surrogate(state)
+            if math.isfinite(self.model.log_likelihood + self.cheap):
+                break
             # Rounding has defeated a factorisation. A weaker signal is better conditioned.
             state = KernelState(state.scales, state.signal / 10, state.cluster_signal / 10)
             if not state.signal:
                 raise FloatingPointError("The covariates' cross-product has no Cholesky factor.")
-            self.model, self.cheap = self._target(state), self._surrogate(state)
         if self.probit:
             self.latent = self.model.latent(self.noise)
             self.mean = self.model.mean()

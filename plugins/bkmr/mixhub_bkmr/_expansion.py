@@ -19,14 +19,13 @@ from numba import types
 from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 
-from mixhub.numerics import Array, IntArray, kernel, subkernel
+from mixhub.numerics import VECTORISED, Array, IntArray, kernel, subkernel
 
 BLOCK = 256  # Points handled at a time, so that their features stay in the processor's cache.
 LOWER, TRANSPOSE, VECTORS = 0, 1, 2  # Places in FLAGS.
 FLAGS = np.frombuffer(b"UTV", dtype=np.uint8)  # Fortran's upper triangle is C's lower one.
 
-vectorised = kernel(fastmath={"reassoc", "contract"})  # Sums may be taken in any order.
-inner = subkernel(fastmath={"reassoc", "contract"})  # The same, for those that only kernels call.
+vectorised, inner = kernel(fastmath=VECTORISED), subkernel(fastmath=VECTORISED)
 
 
 def _routine(library: str, name: str, arguments: int) -> Any:

@@ -22,9 +22,8 @@ from ._coding import KernelInputs, LinearPart
 from ._design import KernelDesign
 from ._figures import along_values
 from ._model import BkmrModel
-from ._plan import RunPlan
 from ._prior import Space
-from ._sampler import Progress, sample
+from ._sampler import sample
 
 if TYPE_CHECKING:
     from mixhub import Context, MixtureData
@@ -77,15 +76,7 @@ def fit_bkmr(data: MixtureData, config: BkmrConfig, context: Context) -> BkmrMod
     if context.rough:
         rows = context.rng.integers(len(values), size=WATCHED_ROWS)
         profiles = np.vstack([profiles[:2], values[rows]])
-    posterior, report = sample(
-        design,
-        space,
-        np.ascontiguousarray(profiles.T),
-        RunPlan.of(config, rough=context.rough),
-        context.rng,
-        cores=context.cores,
-        progress=None if context.rough else _reporter(context),
-    )
+    posterior, report = sample(design, space, np.ascontiguousarray(profiles.T), config, context)
     model = BkmrModel(
         "probit" if probit else "identity",
         posterior,
@@ -120,15 +111,3 @@ def _groups(data: MixtureData, inputs: KernelInputs, selection: str) -> list[lis
     groups = [*data.groups.values(), *alone[:, None].tolist()]
     columns = ([place[member] for member in members if member in place] for members in groups)
     return [members for members in columns if members]
-
-
-def _reporter(context: Context) -> Progress:
-    share = 0.0
-
-    def report(done: int, expected: int, seconds: float) -> None:
-        nonlocal share
-        share = max(share, done / expected)
-        wait = f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{max(seconds, 1):.0f} s"
-        context.progress(f"BKMR: about {wait} to go, after {done:,} iterations a chain", share)
-
-    return report

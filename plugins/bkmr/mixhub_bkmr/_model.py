@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -71,12 +72,15 @@ class BkmrModel:
         points, columns = np.ascontiguousarray(self.inputs(rows).T), self.linear.adjustment(rows)
         point_keys = _keys(points)
         adjusted, covariates_of = _distinct(_keys(rows.covariates.T))
-        columns, active = columns[adjusted], None
+        columns = columns[adjusted]
+
+        @functools.lru_cache(16)
+        def distinct_points(*active: int) -> tuple[Array, IntArray]:
+            first, point_of = _distinct(point_keys[list(active)])
+            return points.take(first, axis=1), point_of
+
         for draw in self.posterior.draws:
-            if active is None or (active != (draw.state.scales > 0)).any():
-                active = draw.state.scales > 0
-                first, point_of = _distinct(point_keys[active])
-                distinct = points.take(first, axis=1)
+            distinct, point_of = distinct_points(*np.flatnonzero(draw.state.scales).tolist())
             values = self.linear.scale * draw.function(distinct)[point_of]
             values += (columns @ self.linear.restore(draw.coefficients))[covariates_of]
             if self.clustered and self.link == "probit":

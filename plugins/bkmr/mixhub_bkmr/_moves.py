@@ -87,7 +87,7 @@ class Moves:
         proportions follow the reasons below; the exact values are not critical.
         """
         # About one flip for each doubtful exposure, until block moves do that work for less.
-        flips = min(3 * unsure, 5 + 0.1 * unsure)
+        flips = min(3 * unsure, 8 + 0.25 * unsure)
         can_swap = self.partners.sum() > 0 and len(self.members) > 1
         blocks = unsure if len(self.groups) > 1 else 0.0
         learned, blind = Blocks(space, scales), Blocks(space, scales[:0])

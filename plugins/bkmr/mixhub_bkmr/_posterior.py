@@ -8,7 +8,6 @@ import numpy as np
 from mixhub.numerics import Array, Convergence, convergence
 
 from ._chain import Draw, Trace, Tuning, approximation_error
-from ._plan import RunPlan
 
 LARGEST_ERROR = 0.5  # A low-rank log likelihood that errs by more has not converged.
 ROUGH_ERROR = 0.005  # Predictions' Monte Carlo variance, as a share of the residual variance.
@@ -30,13 +29,13 @@ class KernelPosterior:
     approximation_error: float  # NaN in a rough run, which does not check it
 
 
-def collect(traces: list[Trace], tuning: Tuning, plan: RunPlan) -> KernelPosterior:
-    """Join one trace from each chain."""
+def collect(traces: list[Trace], tuning: Tuning, most: int, rough: bool) -> KernelPosterior:
+    """Join one trace from each chain, keeping at ``most`` so many functions."""
     scales, signal, cluster_signal = (
         np.array([[state[field] for state in part.states] for part in traces]) for field in range(3)
     )
     draws = [draw for part in traces for draw in part.draws]
-    kept = np.linspace(0, len(draws) - 1, min(plan.draws, len(draws))).round().astype(int)
+    kept = np.linspace(0, len(draws) - 1, min(most, len(draws))).round().astype(int)
     return KernelPosterior(
         scales,
         signal,
@@ -47,7 +46,7 @@ def collect(traces: list[Trace], tuning: Tuning, plan: RunPlan) -> KernelPosteri
         [draws[place] for place in kept],
         tuning.target is None,
         tuning.averaged,
-        math.nan if plan.rough else approximation_error(traces),
+        math.nan if rough else approximation_error(traces),
     )
 
 
@@ -67,14 +66,14 @@ def diagnose(posterior: KernelPosterior, clustered: bool) -> Convergence:
     return convergence(np.dstack(watched))
 
 
-def diagnose_rough(posterior: KernelPosterior, tuning: Tuning, plan: RunPlan) -> Convergence:
+def diagnose_rough(posterior: KernelPosterior, tuning: Tuning, aim: int) -> Convergence:
     """A rough run needs only precise means. Its effective size is stated so that it reaches the
-    plan's when both the predictions and the inclusion probabilities are precise enough."""
+    ``aim`` when both the predictions and the inclusion probabilities are precise enough."""
     noise = float(np.mean(posterior.deviation**2) / tuning.responses.precision.mean())
     # A contrast has the variance of two predictions.
     predictions = _monte_carlo_variance(posterior.contrasts) / 2 / (ROUGH_ERROR * noise)
-    inclusions = _monte_carlo_variance(posterior.scales > 0) / (2 / plan.effective_samples)
-    ess = plan.effective_samples / max(predictions, inclusions, 1e-3)
+    inclusions = _monte_carlo_variance(posterior.scales > 0) / (2 / aim)
+    ess = aim / max(predictions, inclusions, 1e-3)
     return attrs.evolve(convergence(posterior.contrasts[..., 0]), ess=ess)
 
 
