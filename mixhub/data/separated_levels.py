@@ -11,14 +11,25 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    from mixhub.contract.arrays import Mask
     from mixhub.data.cohort_data import CohortData
+    from mixhub.data.mixture import MixtureData
 
 
 class SeparatedLevel(NamedTuple):
-    """What to tell the reader, and the names of the ``terms`` that have no finite estimate."""
+    """What to tell the reader, and the names of the ``terms`` that have no finite estimate.
+    ``rows`` are the level's own, of ``covariate``."""
 
     note: str
     terms: tuple[str, ...]
+    covariate: str
+    rows: Mask
+
+
+def extreme_rows(data: MixtureData) -> list[Mask]:
+    """The outcome's ``extremes``, such as the rows that are not cases; none if it has no bounds."""
+    kind = data.outcome_kind
+    return list(kind.extremes(data).values()) if np.isfinite(kind.bounds[0]) else []
 
 
 def separated_levels(data: CohortData) -> list[SeparatedLevel]:
@@ -48,5 +59,5 @@ def separated_levels(data: CohortData) -> list[SeparatedLevel]:
                 "nothing about the exposures."
             )
             own = (names[code - 1],) if code else ("(intercept)", *names)
-            found.append(SeparatedLevel(note, own))
+            found.append(SeparatedLevel(note, own, variable.name, members))
     return found

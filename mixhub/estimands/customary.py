@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixhub.contract.records import Scale
+from mixhub.estimands.gate import LARGEST_RATIO, is_beyond
+from mixhub.numerics.quantile_scores import QuantileScores
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,6 +26,14 @@ def scale_marks(scale: Scale, description: str) -> dict[str, Any]:
     }
 
 
+def _on_ties(fitted: Fitted) -> str:
+    if not fitted.contrasts_ranks:
+        return ""
+    fewer = QuantileScores.of(fitted.data, fitted.record.quantile_groups).collapsed
+    counts = " or ".join(map(str, sorted({*fewer.values()})))
+    return f", where ties leave {len(fewer)} of the exposures only {counts} groups" if fewer else ""
+
+
 def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
     """``customary [term, stat]``: rows of the pooled ``summary``, from the model with limits."""
     named = fitted.record.customary
@@ -38,5 +48,10 @@ def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
     if scale.is_ratio:
         on_scale = summary.get_index("stat").isin(["estimate", "lower", "upper"])
         values[:, on_scale] = np.exp(values[:, on_scale])
-    marks = scale_marks(scale, named.description) | {"customary": 1}
+        if np.isfinite(fitted.data.outcome_kind.bounds[0]):  # The gate that effects pass.
+            estimate, lower, upper = values[:, on_scale].T
+            vacuous = is_beyond(upper / lower, LARGEST_RATIO**2)
+            values[np.ix_(vacuous, summary.get_index("stat") != "estimate")] = np.nan
+            values[is_beyond(estimate)] = np.nan
+    marks = scale_marks(scale, named.description + _on_ties(fitted)) | {"customary": 1}
     return {"customary": (("term", "stat"), values, marks)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixhub.contract.errors import MixhubError
 from mixhub.contract.labels import dataset, pair_coordinates
+from mixhub.data.separated_levels import separated_levels
 from mixhub.estimands.builtin import find_estimands, known_estimands
 from mixhub.estimands.contrasts import Contrast
 from mixhub.estimands.customary import scale_marks
@@ -33,6 +34,7 @@ def effects(
     """Every estimand that the question asks for and the method allows, and the method's own."""
     inquiry = Inquiry(fit, question, find_estimands(question.estimands, fit.registry), known or {})
     data, times = inquiry.data, inquiry.times
+    _require_cases_where_held(inquiry)
     scales = data.outcome_kind.scales(data)
     coordinates: dict[str, Any] = {
         "exposure": list(data.chemical_names),
@@ -76,6 +78,15 @@ def effects(
     variables["own_estimates"] = (), "\n".join(own)
     described = describe_profile(inquiry.settings, question, times)
     return dataset(variables, coordinates, described | {"cautions": "\n".join(inquiry.cautions)})
+
+
+def _require_cases_where_held(inquiry: Inquiry) -> None:
+    data, at = inquiry.data, inquiry.question.at
+    for level in separated_levels(data) if at else ():
+        own = list(data.covariate_columns[level.covariate])
+        held = inquiry.settings.template.covariates[0, own]
+        if level.covariate in at and (held == data.covariates[level.rows.argmax(), own]).all():
+            raise MixhubError(f"{level.note} Give at= another level.")
 
 
 def _about(inquiry: Inquiry) -> dict[str, Any]:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 # No cohort can tell a millionfold risk from an infinite one, so such a ratio is separation.
 LARGEST_RATIO = 1e6
 
+# Any fit to completely separated data has a ratio beyond this, so only then are they examined.
+_SUSPECT_RATIO = 5.0
+
 NO_NUMBER = (
     "the model's predictions at these exposures are not finite, or its risks are 0 or 1, as when "
     "the exposures separate the cases from the rest"
@@ -25,11 +28,13 @@ NO_LIMITS = "the data are so nearly separated that the limits say nothing"
 
 class Gated(NamedTuple):
     """``table`` without what failed. ``lost [..., time]`` marks the effects that have no number,
-    and ``unbounded`` says that some other has lost its interval."""
+    and ``unbounded`` says that some other has lost its interval. ``suspect`` asks for a check of
+    the data for separation."""
 
     table: Array
     lost: Mask
     unbounded: bool
+    suspect: bool
 
 
 def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
@@ -40,11 +45,12 @@ def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
     can_separate = np.isfinite(kind.bounds[0])
     ratios = np.array([can_separate and bool(m.scale and m.scale.is_ratio) for m in measures])
     with np.errstate(all="ignore"):
-        extreme = ratios & (np.abs(np.log(estimate)) > np.log(LARGEST_RATIO))
+        extreme = ratios & is_beyond(estimate)
+        suspect = bool((ratios & is_beyond(estimate, _SUSPECT_RATIO)).any())
         lacking = np.isnan(estimate).reshape(-1, len(measures)).all(axis=0)
         lacking &= np.array([each.optional for each in measures])
         lost = ((~np.isfinite(estimate) | extreme) & ~lacking).any(axis=-1) | lacking.all()
-        vacuous = ratios & (upper / lower > LARGEST_RATIO**2)
+        vacuous = ratios & is_beyond(upper / lower, LARGEST_RATIO**2)
     unbounded = (vacuous | np.isinf(se) | np.isinf(lower) | np.isinf(upper)).any(axis=-1) & ~lost
     for k, measure in enumerate(measures):
         risks = measure.quantity in ("mean", "survival", "incidence") and kind.bounds == (0, 1)
@@ -52,7 +58,11 @@ def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
             _keep_within(len(contrast.plus), estimate[..., k], lower[..., k], upper[..., k])
     table[unbounded, :, STATS.index("se") : STATS.index("p_value") + 1] = np.nan
     table[lost] = np.nan
-    return Gated(table, lost, bool(unbounded.any()))
+    return Gated(table, lost, bool(unbounded.any()), suspect)
+
+
+def is_beyond(ratio: Array, largest: float = LARGEST_RATIO) -> Mask:
+    return (ratio > largest) | (ratio < 1 / largest)
 
 
 def _keep_within(most: float, estimate: Array, lower: Array, upper: Array) -> None:

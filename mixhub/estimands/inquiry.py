@@ -14,6 +14,7 @@ from mixhub.estimands import gate, intervals, own
 from mixhub.estimands.contrasts import Contrast, Plan, offered, plans
 from mixhub.estimands.profiles import Settings
 from mixhub.estimands.spread import Tangents
+from mixhub.numerics.debiasing import require_overlap
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array
@@ -118,10 +119,13 @@ class Inquiry:
         """Raises ``Unidentified`` if the first thing asked, usually the mixture, has no number."""
         found = {k: self.summarise(self.imputed, k, each) for k, each in self.contrasts.items()}
         first = next(iter(found), None)
+        if any(each.suspect or each.lost.any() for each in found.values()):
+            require_overlap(self.data)
         if first and found[first].lost.all():
+            shrink = "" if self.fit.fits[0].spec.can("shrinks") else " or a penalised method"
             raise Unidentified(
                 f"{self.fit.method.label!r} gives no {first} effect: {gate.NO_NUMBER}. Use fewer "
-                "terms or a penalised method, or take logs of skewed exposures."
+                f"terms{shrink}, or take logs of skewed exposures."
             )
         return found
 

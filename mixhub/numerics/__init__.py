@@ -3,7 +3,13 @@
 from mixhub.contract.arrays import Array, IntArray, Mask
 from mixhub.numerics.adjustment import Adjustment, profile_out
 from mixhub.numerics.any_likelihood import derivatives
-from mixhub.numerics.basis_model import BasisModel, fit_basis, identified_fit, require_enough_rows
+from mixhub.numerics.basis_model import (
+    BasisModel,
+    Separated,
+    fit_basis,
+    identified_fit,
+    require_enough_rows,
+)
 from mixhub.numerics.bias_reduction import (
     IDLE_EDF,
     NEARLY_SEPARATED,
@@ -104,6 +110,7 @@ __all__ = [
     "ProductScores",
     "Products",
     "QuantileScores",
+    "Separated",
     "Smooth",
     "Solution",
     "Spline",

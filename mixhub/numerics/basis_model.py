@@ -12,7 +12,7 @@ from mixhub.contract.labels import parameter_table
 from mixhub.contract.tables import Wald
 from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.pair_moments import paired_information
-from mixhub.numerics.separation import maximum_likelihood
+from mixhub.numerics.separation import fewest_separating, is_perfect, maximum_likelihood
 from mixhub.numerics.small_sample import informative_rows
 
 if TYPE_CHECKING:
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
     from mixhub.numerics.terms import Terms
 
 SANDWICH = "The outcome's variance is not as the model has it, so the errors are a sandwich."
+
+
+class Separated(Unidentified):
+    """An exposure's coefficient is infinite; if ``complete``, every row is predicted perfectly."""
+
+    complete = False
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -151,7 +157,7 @@ def identified_fit(terms: Terms, design: CentredDesign, ties: str) -> tuple[Basi
         converged=solution.converged,
         ties=ties,
     )
-    _require_identified(solution, model, data)
+    _require_identified(solution, model, design)
     return model, solution
 
 
@@ -167,7 +173,9 @@ def require_enough_rows(data: MixtureData, columns: int) -> None:
         )
 
 
-def _require_identified(solution: Solution, model: BasisModel, data: MixtureData) -> None:
+def _require_identified(solution: Solution, model: BasisModel, design: CentredDesign) -> None:
+    data = design.data
+
     def listed(columns: IntArray) -> str:
         first = ", ".join(repr(model.names[i]) for i in columns[:5])
         return f"{first}, ..." if len(columns) > 5 else first
@@ -178,11 +186,17 @@ def _require_identified(solution: Solution, model: BasisModel, data: MixtureData
             "these rows, or a combination of the others. Leave it out, or use a penalised method."
         )
     if (solution.diverging >= model.term_columns.start).any():
-        slopes = solution.diverging[solution.diverging >= model.has_intercept]
-        raise Unidentified(
-            f"Separation: {listed(slopes)} predicts {data.outcome_name!r} perfectly in some rows, "
-            "so its coefficient is infinite. Leave the column out, or use a penalised method."
+        culprits = fewest_separating(design, solution.diverging)
+        subject = listed(culprits) if len(culprits) == 1 else f"a combination of {listed(culprits)}"
+        rows, advice = "some rows", "Leave such an exposure out, or use a method that shrinks"
+        if complete := is_perfect(solution):
+            rows, advice = "every row", "Check that the outcome was not defined from the exposures"
+        error = Separated(
+            f"Separation: {subject} predicts {data.outcome_name!r} perfectly in {rows}, so the "
+            f"effect has no finite estimate. {advice}."
         )
+        error.complete = complete
+        raise error
     if len(model.terms.names) >= (cases := informative_rows(data)):
         raise Unidentified(
             f"The exposures have {len(model.terms.names):,} terms but the data have only {cases:,} "

@@ -17,6 +17,7 @@ import numpy as np
 from mixhub.numerics.compiled import kernel
 from mixhub.numerics.conditional import within_sets
 from mixhub.numerics.likelihoods import Likelihood
+from mixhub.numerics.separation import in_empty_cell
 from mixhub.numerics.small_sample import sandwich_df
 from mixhub.numerics.unequal_variances import (
     is_overdispersed,
@@ -122,13 +123,14 @@ class CentredDesign:
         scores: Array | None = None,
         bread: Array | None = None,
         df: float | None = None,
+        shrunken: bool = False,
     ) -> Errors:
         """Errors of the uncentred coefficients, from the ``inverse`` of ``H`` at ``eta [row]``.
 
         They are a sandwich under a design, or if ``robust``. Like ``inverse``, that allows for the
         bias of a penalty ``ridge [column]`` within ``H``.
         An estimator that is not the optimum at ``eta`` gives its own ``scores [row, column]``,
-        ``bread`` or ``df``.
+        ``bread`` or ``df``. One that a penalty keeps finite under separation is ``shrunken``.
         """
         data = self.data
         robust = robust or data.design.is_complex
@@ -148,6 +150,8 @@ class CentredDesign:
             covariance *= dispersion
             return Errors(covariance=covariance, influence=influence, df=df or np.inf, robust=False)
         assert influence is not None
+        if shrunken and (empty := in_empty_cell(data)).any():
+            influence[empty] = np.sqrt(dispersion) * self._claimed_scores(eta)[empty] @ lever
         covariance = data.sandwich(influence)
         if ridge is not None:
             covariance += dispersion * (half * ridge) @ half.T
@@ -155,6 +159,15 @@ class CentredDesign:
             curvature = self.loss.derivatives(eta)[2]
             df = sandwich_df(data, self.columns, curvature, inverse, self.first_term)
         return Errors(covariance=covariance, influence=influence, df=df, robust=True)
+
+    def _claimed_scores(self, eta: Array) -> Array:
+        """``[row, column]``: scores of the size that the model expects. Where no exposed person is
+        a case, the residuals shrink with the fitted risk, and a sandwich of them with those."""
+        data, columns, curvature = self.data, self.columns, self.loss.derivatives(eta)[2]
+        if not self.loss.has_intercept:
+            sets = data.baseline_codes() if data.matched is None else data.matched
+            columns = within_sets(columns, sets, curvature)
+        return -np.sqrt(curvature * data.weights)[:, None] * columns
 
     def usual_errors(
         self, eta: Array, inverse: Array, dispersion: float, robust: bool | None, **given: Any

@@ -20,19 +20,19 @@ import attrs
 import numpy as np
 
 from mixhub.contract.errors import MixhubError, Unidentified
-from mixhub.numerics.basis_model import BasisModel, fit_basis
+from mixhub.numerics.basis_model import BasisModel, Separated, fit_basis
 from mixhub.numerics.bias_reduction import NEARLY_SEPARATED, bias_reduced
 from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import independent_columns, invert, solve
 from mixhub.numerics.small_sample import AMPLE_CASES, has_few_cases, informative_rows
+from mixhub.numerics.terms import Linear, Terms
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from mixhub.contract.arrays import Array
     from mixhub.data.mixture import MixtureData
-    from mixhub.numerics.terms import Terms
 
 Shrunken = TypeVar("Shrunken", bound=BasisModel)
 
@@ -41,6 +41,7 @@ MAX_TERMS = 2000  # A Newton step costs the rows times their square.
 CASES_FOR_FULL_MODEL = 3
 _CASES_FOR_DEBIASING = 0.5
 _ROWS_FOR_DEBIASING = 2
+_ROWS_FOR_OVERLAP = 1000  # Of cases, and of the rest.
 
 
 def with_intervals(
@@ -67,6 +68,24 @@ def full_model(terms: Terms, data: MixtureData, *, ties: str = "efron") -> Basis
     if model.withheld or not model.converged:
         raise Unidentified(NEARLY_SEPARATED)
     return model
+
+
+def require_overlap(data: MixtureData) -> None:
+    """Raise ``Separated`` if a line parts all the cases from the rest, though they are too many for
+    that to be chance. The size of any effect is then set by a penalty or prior, not by the data."""
+    if data.misses_visits:
+        return
+    if len(data) > 2 * _ROWS_FOR_OVERLAP and data.matched is None:  # Any overlap will do.
+        sides = np.flatnonzero(data.outcome == 0), np.flatnonzero(data.outcome)
+        some = np.concatenate([rows[:: 1 + len(rows) // _ROWS_FOR_OVERLAP] for rows in sides])
+        data = data.take(np.sort(some))
+    terms = Terms(Linear.of(data))
+    try:
+        _require_room(terms, data, CASES_FOR_FULL_MODEL)
+        fit_basis(terms, data, intervals=False)
+    except Unidentified as error:
+        if isinstance(error, Separated) and error.complete:
+            raise
 
 
 def _require_room(terms: Terms, data: MixtureData, cases_per_term: float) -> None:
@@ -117,7 +136,9 @@ def _debiased(model: BasisModel, data: MixtureData) -> BasisModel:
     dispersion = loss.dispersion(eta, int(np.count_nonzero(model.coefficients)))
     inverse = invert(design.information(stepped))
     robust = design.needs_sandwich(eta, inverse, dispersion)
-    errors = design.errors(stepped, inverse, dispersion, robust=robust, scores=scores)
+    errors = design.errors(
+        stepped, inverse, dispersion, robust=robust, scores=scores, shrunken=True
+    )
     shared = {field.name: getattr(model, field.name) for field in attrs.fields(BasisModel)}
     coefficients = model.coefficients + design.uncentred(step)
     return attrs.evolve(BasisModel(**shared), coefficients=coefficients, **errors)

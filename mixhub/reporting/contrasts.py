@@ -70,8 +70,8 @@ def _on_shrinkage(view: View) -> Part:
         return None
     return (
         f"The estimates and intervals of {listed(methods, 20)} come from a full or debiased "
-        "model, since an interval around a shrunken estimate would miss. Tables add the method's "
-        'own estimate after the word "shrunken".'
+        "model, since an interval around a biased estimate would miss. Tables add the method's "
+        'own estimate after the words "own fit".'
     )
 
 

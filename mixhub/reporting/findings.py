@@ -181,7 +181,9 @@ def _agreement(view: View, frame: pd.DataFrame) -> Iterator[str]:
     shrunken = values[np.array([bool(each.shrunken) for each in effects(view, values)], bool)]
     spans = {
         "Estimates": values["estimate"] if len(values) > 1 else (),
-        f"The shrunken fits ({listed(shrunken.index)})": shrunken["shrunken"],
+        f"The methods' own fits, before debiasing ({listed(shrunken.index)}),": shrunken[
+            "shrunken"
+        ],
         "Contrasts of ranks, a different estimand,": ranks["estimate"],
     }
     for subject, estimates in spans.items():

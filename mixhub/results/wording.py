@@ -200,7 +200,7 @@ class Effect(NamedTuple):
     def __str__(self) -> str:
         """As a table gives it."""
         words = f"{self.estimate} ({self.lower}, {self.upper})" if self.lower else self.estimate
-        return f"{words}; shrunken {self.shrunken}" if self.shrunken else words
+        return f"{words}; own fit {self.shrunken}" if self.shrunken else words
 
 
 def effects(view: View, frame: pd.DataFrame, *, same_units: bool = True) -> list[Effect]:

@@ -127,3 +127,73 @@ def test_the_opening_gives_the_estimate_with_the_curved_covariate_splined():
     np.testing.assert_allclose(found["splined_mixture"].sel(model="glm"), expected)
     assert found["mixture"].sel(model="glm", stat="lower") > 0 > expected.sel(stat="lower")
     assert "in age. Adjusted for the curve, glm gives" in mixture_finding([View.of(found)])[1]
+
+
+def test_psi_does_not_claim_four_groups_for_a_flag():
+    summary = mh.fit("qgcomp", with_exposure(1.0 * (np.arange(400) < 40), 1.5)).summary()
+    assert "ties leave 1 of the exposures only 2 groups" in summary["customary"].attrs["caption"]
+
+
+def cohort(seed, rows=400):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(rng.normal(size=(rows, 4)), columns=["x0", "x1", "x2", "z"]), rng
+
+
+@pytest.mark.parametrize("method", ["spike_slab", "hiernet", "enet"])
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"outcome": "y", "clusters": "family"},
+        {"outcome": "y", "weights": "weight"},
+        {"time": "time", "event": "y", "clusters": "family"},
+    ],
+)
+def test_no_case_among_a_few_exposed_is_not_certainty(method, roles):
+    """None of 8 is a case in three samples of ten, if the risk is 0.14 for all."""
+    table, rng = cohort(0)
+    table["x0"] = 1 * (table.index % 50 == 0)
+    table["y"] = rng.binomial(1, 0.14, 400) * (1 - table["x0"])
+    table = table.assign(family=table.index // 4, weight=1 + table.index % 3, time=rng.random(400))
+    data = mh.load(table, exposures="x*", covariates="z", **roles)
+    found = mh.fit(method, data, seed=1).effects(estimands=["single"])
+    upper = found["single"].sel(exposure="x0", stat="upper")[0]
+    assert upper > 1 or (np.isnan(upper) and "separated" in found["interval"].item())
+    assert np.isfinite(found["single"].sel(exposure="x1", stat="upper")).all()
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_effects_are_not_held_at_a_level_without_cases(gaps):
+    table, rng = cohort(1)
+    table["site"] = np.repeat(["a", "b", "c"], [180, 100, 120])
+    table["y"] = (table["x0"] + rng.logistic(size=400) > 0) & (table["site"] != "a")
+    table.loc[: 5 if gaps else -1, "z"] = np.nan
+    options = {"missing": "impute", "imputations": 2} if gaps else {}
+    data = mh.load(table, outcome="y", exposures="x*", covariates=["site", "z"], **options)
+    fit = mh.fit("glm", data, seed=1)
+    np.testing.assert_allclose(fit.effects()["mixture"], fit.effects(at={"site": "c"})["mixture"])
+    with pytest.raises(mh.MixhubError, match=r"'a' of 'site' has no cases.*another level"):
+        fit.effects(at={"site": "a"})
+
+
+def test_survival_is_not_held_in_a_stratum_without_events():
+    table, rng = cohort(2)
+    table["site"] = np.repeat(["a", "b", "c"], [180, 100, 120])
+    table = table.assign(time=rng.random(400), y=table["site"] != "a")
+    data = mh.load(table, time="time", event="y", exposures="x*", baseline_strata="site")
+    fit = mh.fit("cox", data)
+    np.testing.assert_allclose(fit.effects()["mixture"], fit.effects(at={"site": "c"})["mixture"])
+    with pytest.raises(mh.MixhubError, match="no events"):
+        fit.effects(at={"site": "a"})
+
+
+@pytest.mark.parametrize("method", ["glm", "wqs", "enet", "higlasso", "mars"])
+@pytest.mark.parametrize(
+    ("second", "named"), [(0, "'x0'"), (0.8, "a combination of 'x[01]', 'x[01]'")]
+)
+def test_complete_separation_fails_and_names_only_its_cause(method, second, named):
+    table, _ = cohort(3, rows=100)
+    table["y"] = table["x0"] + second * table["x1"] > 0.2
+    data = mh.load(table, outcome="y", exposures="x*", covariates="z")
+    cause = "Separation" if method == "wqs" else f"Separation: {named} predicts 'y' .* every row"
+    with pytest.raises(mh.Unidentified, match=cause):
+        mh.fit(method, data, seed=1).effects()

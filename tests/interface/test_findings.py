@@ -165,7 +165,7 @@ def test_an_interval_stands_beside_its_own_estimate(result, capsys):
     text = said(result)
     headline = "-11.0% (95% CI -17.7% to -3.8%) by glm"
     assert headline in text["Findings"]
-    assert "glm | -11.0% (-17.7%, -3.8%); shrunken +0.0%" in text["The mixture's effect"]
+    assert "glm | -11.0% (-17.7%, -3.8%); own fit +0.0%" in text["The mixture's effect"]
     for printer in summaries.print_comparison, summaries.print_fit:
         printer(result)
         assert "-11.0% -17.7% to -3.8% +0.0%" in " ".join(capsys.readouterr().out.split())

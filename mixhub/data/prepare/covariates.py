@@ -18,9 +18,9 @@ from mixhub.numerics.percentiles import quantile
 from mixhub.numerics.splines import KNOT_QUANTILES, Spline
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
-    from mixhub.contract.arrays import Array, Index
+    from mixhub.contract.arrays import Array, Index, IntArray, Mask
     from mixhub.data.files.table import Table
     from mixhub.data.options import Options
 
@@ -150,6 +150,16 @@ def indicators(codes: Array, levels: int) -> Array:
     return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == np.arange(1, levels))
 
 
+def commonest(codes: IntArray, weights: Array | None, extremes: Iterable[Mask]) -> int:
+    """The commonest code, passing over any whose rows all lie in one of the outcome's ``extremes``:
+    where there are no cases, the risk is zero whatever the exposures."""
+    counts = np.bincount(codes, weights)
+    usable = counts.copy()
+    for extreme in extremes:
+        usable *= np.bincount(codes, ~extreme) > 0
+    return int((usable if usable.any() else counts).argmax())
+
+
 @attrs.frozen(eq=False)
 class Encoding:
     """How ``[row, variable]`` values become covariate columns, and their typical values."""
@@ -165,6 +175,7 @@ class Encoding:
         smooth: Sequence[str],
         values: Array,
         weights: Array | None,
+        extremes: Sequence[Mask] = (),
     ) -> Encoding:
         splines, typical = {}, np.zeros(len(variables))
         for k, (variable, column) in enumerate(zip(variables, values.T, strict=True)):
@@ -174,8 +185,10 @@ class Encoding:
             distinct = np.unique(column[seen])
             if variable.levels is not None or len(distinct) <= 2:
                 codes = np.searchsorted(distinct, column[seen])
-                counts = np.bincount(codes, None if weights is None else weights[seen])
-                typical[k] = distinct[counts.argmax()]
+                held = [each[seen] for each in extremes]
+                typical[k] = distinct[
+                    commonest(codes, None if weights is None else weights[seen], held)
+                ]
             else:
                 typical[k] = quantile(column, 0.5, weights)
             if variable.name in smooth:

@@ -14,7 +14,9 @@ from mixhub.data.files.table import Table
 from mixhub.data.labels import with_level_labels
 from mixhub.data.mixture import Rows
 from mixhub.data.prepare.assays import Assays
+from mixhub.data.prepare.covariates import commonest
 from mixhub.data.prepare.subjects import Subjects
+from mixhub.data.separated_levels import extreme_rows
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -82,6 +84,8 @@ def covariate_profile(data: CohortData, at: Mapping[str, Any]) -> Rows:
             raise MixhubError(f"at= cannot hold {name!r} at {value!r}. {advice}")
         if name == learned.options.baseline_strata:
             strata = np.array([int(code)])
+            if not data.outcome[data.baseline_strata == code].any():
+                raise MixhubError(f"at= cannot hold {name!r} at {value!r}, which has no events.")
         if (k := list(variables).index(name)) < len(values):
             values[k] = code
     return Rows(
@@ -93,4 +97,6 @@ def covariate_profile(data: CohortData, at: Mapping[str, Any]) -> Rows:
 
 def _commonest_stratum(data: CohortData) -> Any:
     strata = data.baseline_strata
-    return None if strata is None else np.array([np.bincount(strata, data.weights).argmax()])
+    return (
+        None if strata is None else np.array([commonest(strata, data.weights, extreme_rows(data))])
+    )

@@ -15,6 +15,7 @@ from mixhub.data.cohort_data import CohortData, Level
 from mixhub.data.impute.ready import as_observed, require_alike
 from mixhub.data.prepare.covariates import Encoding
 from mixhub.data.prepare.given_dilution import given_dilution
+from mixhub.data.separated_levels import extreme_rows
 from mixhub.numerics.percentiles import Percentiles
 
 if TYPE_CHECKING:
@@ -140,7 +141,10 @@ class Preparation:
         weighted = data.percentiles.weights is not None
         weights = np.tile(data.weights[training], count) if weighted else None
         stacked = np.vstack([each[rows[training]] for each in covariates])
-        encoding = Encoding.learn(self.encoding.variables, self.options.splines, stacked, weights)
+        extremes = [np.tile(each[training], count) for each in extreme_rows(data)]
+        encoding = Encoding.learn(
+            self.encoding.variables, self.options.splines, stacked, weights, extremes
+        )
         learned = attrs.evolve(self, dilution=dilution, encoding=encoding, pending=False)
         trained = np.vstack([matrix[training] for matrix in matrices])
         shared = attrs.evolve(
@@ -304,4 +308,11 @@ def prepare(
             pending=imputes,
         ),
     )
+    # Only the finished data can say which levels have no cases.
+    if extremes := [each[representative] for each in extreme_rows(data)]:
+        encoding = Encoding.learn(
+            sample.covariates, options.splines, values[representative], quantile_weights, extremes
+        )
+        learned = attrs.evolve(data.preparation, encoding=encoding)
+        data = attrs.evolve(data, typical=encoding(encoding.typical[None])[0], preparation=learned)
     return data if imputes else given_dilution(data, options, encoding, values[representative])

@@ -164,7 +164,9 @@ def _one_step(
     # The residuals are the sparse fit's, so the many terms here do not shrink a sandwich.
     df = None if data.design.is_complex else np.inf
     robust = design.needs_sandwich(eta, inverse, dispersion)
-    errors = design.errors(eta, inverse, dispersion, robust=robust, ridge=prior, bread=bread, df=df)
+    errors = design.errors(
+        eta, inverse, dispersion, robust=robust, ridge=prior, bread=bread, df=df, shrunken=True
+    )
     if not loss.has_intercept:
         bias = _cox_bias(columns, curvature, bread)
         step -= bias

@@ -156,7 +156,7 @@ def _steady(
             hat, free = _leverage_of_sets(design.columns, curvature, inverse, some.data.matched)
         scores *= (np.sqrt(some.chance) / (1 - hat))[:, None]
         df = max(len(data) * free.mean() - (hat * free / some.chance).sum(), 1)
-    errors = design.errors(fit.eta, inverse, 1.0, robust=True, scores=scores, df=df)
+    errors = design.errors(fit.eta, inverse, 1.0, robust=True, scores=scores, df=df, shrunken=True)
     coefficients = fit.coefficients
     if some.data is not data:
         every_row = terms.design(data, intercept=loss.has_intercept)

@@ -15,6 +15,7 @@ from mixhub.numerics import (
     Covariates,
     ProductScores,
     QuantileScores,
+    Separated,
     Terms,
     full_model,
     newton,
@@ -217,6 +218,8 @@ def _with_intervals(
     se = np.sqrt(variances.mean(axis=0) + slopes.var(axis=0, ddof=min(len(slopes) - 1, 1)))
     try:
         full = full_model(shape.unconstrained(data), data, ties=config.ties)
+    except Separated:
+        raise  # The index is not shrunken, so its slope has no more meaning than that model's.
     except MixhubError as error:
         model = attrs.evolve(model, withheld=f"intervals need the unconstrained model: {error}")
         caveat = "The unconstrained model could not be fitted."
