@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from mixhub.estimands import population
+from mixhub.numerics.descent import descend
 from mixhub.numerics.follow_up import LifeTable
-from mixhub.numerics.linear import invert
+from mixhub.numerics.linear import invert, solve
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, Mask
@@ -159,18 +160,15 @@ class _Cause:
         ).maximised()
 
     def maximised(self) -> _Cause:
-        @functools.lru_cache(1)
-        def at(*coefficients: float) -> _Cause:
-            return attrs.evolve(self, coefficients=np.array(coefficients))
+        def evaluate(point: Array) -> tuple[float, Array, _Cause]:
+            there = attrs.evolve(self, coefficients=point)
+            return *there.loss(), there
 
-        found = optimize.minimize(
-            lambda point: at(*point).loss(),
-            self.coefficients,
-            jac=True,
-            hess=lambda point: at(*point).information,
-            method="trust-exact",
-        )
-        return at(*found.x)
+        def step(_: Array, local: tuple[float, Array, _Cause]) -> tuple[Array, float]:
+            move = -solve(local[2].information, local[1])
+            return move, -local[1] @ move
+
+        return descend(evaluate, step, self.coefficients, tolerance=1e-10).local[2]
 
     @functools.cached_property
     def over_time(self) -> Array:

@@ -25,6 +25,7 @@ from mixhub.numerics.chains import (
     watched_profiles,
 )
 from mixhub.numerics.compiled import VECTORISED, kernel, subkernel
+from mixhub.numerics.conditional import within_sets
 from mixhub.numerics.convergence import Convergence, convergence
 from mixhub.numerics.covariance import CentredDesign, center_columns, uncentred
 from mixhub.numerics.cox import CoxLikelihood
@@ -53,7 +54,7 @@ from mixhub.numerics.ordinal import OrdinalLikelihood
 from mixhub.numerics.percentiles import quantile
 from mixhub.numerics.predictors import Predictors
 from mixhub.numerics.quantile_scores import ProductScores, QuantileScores, signed_weights
-from mixhub.numerics.reml import cautious, choose_smoothing
+from mixhub.numerics.reml import cautious, choose_smoothing, given_smoothing
 from mixhub.numerics.small_sample import (
     has_few_cases,
     informative_rows,
@@ -80,6 +81,7 @@ from mixhub.numerics.tune import (
     held_out_masks,
     tune,
 )
+from mixhub.numerics.unequal_variances import leverages
 
 __all__ = [
     "CANONICAL_LINK",
@@ -133,6 +135,7 @@ __all__ = [
     "firth",
     "fit_basis",
     "full_model",
+    "given_smoothing",
     "has_few_cases",
     "held_out_deviance",
     "held_out_masks",
@@ -144,6 +147,7 @@ __all__ = [
     "is_nearly_quadratic",
     "joint_p_value",
     "kernel",
+    "leverages",
     "likelihood",
     "line_search",
     "mix_atoms",
@@ -172,4 +176,5 @@ __all__ = [
     "watched_profiles",
     "weighted_gram",
     "with_intervals",
+    "within_sets",
 ]

@@ -17,6 +17,7 @@ import attrs
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from mixhub.contract.errors import MixhubError
 from mixhub.numerics.bias_reduction import determinant_slope
 from mixhub.numerics.descent import line_search
 from mixhub.numerics.dormant import Dormant
@@ -150,6 +151,15 @@ class Smoothing(NamedTuple):
     converged: bool
     kept: Mask  # [column]: the others are smoothed away, and their coefficients are zero
     information: Array | None  # Of the kept columns, if one Gram matrix served every round.
+
+
+def given_smoothing(penalty: tuple[float, ...], count: int, each: str) -> Array:
+    """``[count]`` from the user's option. An error says that there is one for ``each``."""
+    if len(penalty) not in (1, count):
+        raise MixhubError(
+            f"penalty has {len(penalty)} values. Give one, or {count}: one for {each}."
+        )
+    return np.ones(count) * penalty
 
 
 def choose_smoothing(

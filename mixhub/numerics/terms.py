@@ -11,6 +11,7 @@ import numpy as np
 from mixhub.contract.errors import MixhubError, suggest
 from mixhub.numerics.compiled import kernel
 from mixhub.numerics.limits import require_size
+from mixhub.numerics.linear import varying_columns
 from mixhub.numerics.splines import Spline
 
 if TYPE_CHECKING:
@@ -227,6 +228,11 @@ class Terms:
     def spans(self) -> Iterator[tuple[Term, slice]]:
         """Each block with its columns."""
         return zip(self.blocks, map(slice, self._ends[:-1], self._ends[1:]), strict=True)
+
+    def needed(self, rows: Rows) -> Mask:
+        """``[column]``: whether it adds anything to the covariates and the earlier columns."""
+        varying = varying_columns(self.design(rows, intercept=False)) - rows.covariates.shape[1]
+        return np.isin(np.arange(len(self.names)), varying)
 
     def only(self, kept: Mask) -> Terms:
         """The ``kept [column]``."""

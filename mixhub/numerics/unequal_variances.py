@@ -28,11 +28,11 @@ def is_overdispersed(dispersion: float, rows: int) -> bool:
     return bool(dispersion * rows > special.chdtri(rows, _LEVEL))
 
 
-def leverages(design: Array, curvature: Array, inverse: Array) -> Array:
-    """``[row]``: how far each row's fit follows its own outcome, kept short of 1."""
+def leverages(design: Array, curvature: Array, inverse: Array, most: float = 0.999) -> Array:
+    """``[row]``: how far each row's fit follows its own outcome, up to ``most``."""
     # Half of a symmetric matrix gives its quadratic form, in half the time.
     half = blas.dtrmm(2.0, inverse - np.diag(inverse.diagonal() / 2), design.T).T
-    return (curvature * np.einsum("ij,ij->i", half, design)).clip(0, 0.999)
+    return (curvature * np.einsum("ij,ij->i", half, design)).clip(0, most)
 
 
 def variance_shares(design: Array, curvature: Array, inverse: Array, first: int) -> Array:

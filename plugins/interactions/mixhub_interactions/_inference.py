@@ -31,7 +31,6 @@ from mixhub.numerics import (
     informative_rows,
     invert,
     likelihood,
-    varying_columns,
 )
 
 from ._features import FeatureProducts, Features, mains
@@ -133,9 +132,7 @@ def _full(
     model: InteractionModel, features: Features, products: IntArray, data: MixtureData
 ) -> BasisModel:
     """Products that add nothing, as those of exposures never found together, are left out."""
-    fixed = len(data.covariate_names)
-    design = np.hstack([data.covariates, FeatureProducts.among(features, products)(data)])
-    needed = np.isin(fixed + np.arange(len(products)), varying_columns(design))
+    needed = Terms(FeatureProducts.among(features, products)).needed(data)
     needed[: features.n_exposures] = True
     terms = Terms(FeatureProducts.among(features, products[needed]))
     return full_model(terms, data, ties=model.ties)

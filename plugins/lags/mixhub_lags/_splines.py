@@ -27,6 +27,7 @@ from mixhub.numerics import (
     bias_reduced,
     choose_smoothing,
     fit_basis,
+    given_smoothing,
     invert,
     newton,
 )
@@ -124,7 +125,7 @@ def fit_distributed_lag(
     if config.penalty is None:
         penalty[bent], start, settled, *_ = choose_smoothing(design, roughness, start)
     else:
-        penalty[bent] = _fixed(config.penalty, len(times))[bent]
+        penalty[bent] = given_smoothing(config.penalty, len(times), "each chemical")[bent]
     ridge = penalty[bent] @ roughness
     solution = newton(design.loss, design.columns, penalty=np.diag(ridge), start=start)
     inverse = invert(design.steadied(solution.information) + np.diag(ridge))
@@ -165,11 +166,3 @@ def _by_window(
     return LagModel(
         **fields, chemicals=data.chemical_names, edf=edf, penalty=penalty, dispersion=dispersion
     )
-
-
-def _fixed(penalty: tuple[float, ...], chemicals: int) -> Array:
-    if len(penalty) not in (1, chemicals):
-        raise mh.MixhubError(
-            f"penalty has {len(penalty)} values. Give one, or {chemicals}: one for each chemical."
-        )
-    return np.ones(chemicals) * penalty

@@ -20,7 +20,6 @@ from mixhub.numerics import (
     MAX_TERMS,
     BasisModel,
     CentredDesign,
-    Chosen,
     Linear,
     Products,
     Smooth,
@@ -30,7 +29,6 @@ from mixhub.numerics import (
     full_model,
     informative_rows,
     profile_out,
-    varying_columns,
 )
 
 if TYPE_CHECKING:
@@ -121,9 +119,8 @@ def _among(hinges: Hinges, kept: Mask) -> Hinges:
 
 def _independent(blocks: list[Term], data: MixtureData) -> Terms:
     """Without the columns that add nothing, as in the spline of an exposure with two values."""
-    terms, fixed = Terms(*blocks), len(data.covariate_names)
-    needed = varying_columns(terms.design(data, intercept=False))
-    return Terms(Chosen(terms, needed[needed >= fixed] - fixed))
+    terms = Terms(*blocks)
+    return terms.only(terms.needed(data))
 
 
 def _with_sure_terms(

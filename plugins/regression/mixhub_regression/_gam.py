@@ -24,6 +24,7 @@ from mixhub.numerics import (
     cautious,
     choose_smoothing,
     fit_basis,
+    given_smoothing,
     informative_rows,
     invert,
     newton,
@@ -89,7 +90,8 @@ def fit_gam(data: MixtureData, config: GamConfig, intervals: bool) -> GamModel:
 
     chosen, dispersion, kept = None, None, np.ones(len(start), bool)
     if config.penalty is not None:
-        smoothing = _fixed(config.penalty, penalties)
+        each = "each exposure and then two for each pair"
+        smoothing = given_smoothing(config.penalty, penalties, each)
     else:
         if loss.quadratic and len(data) - free < _ROWS_A_PENALTY * penalties:
             dispersion = loss.dispersion(lines.predict(data), free)
@@ -208,12 +210,3 @@ def _pairs(data: MixtureData, wanted: bool | tuple[tuple[str, str], ...]) -> Int
         )
     listed = [[names.index(name) for name in pair] for pair in wanted if set(pair) <= set(names)]
     return np.unique(np.sort(np.array(listed, dtype=np.int64).reshape(-1, 2)), axis=0)
-
-
-def _fixed(penalty: tuple[float, ...], count: int) -> Array:
-    if len(penalty) not in (1, count):
-        raise MixhubError(
-            f"penalty has {len(penalty)} values, but these splines take one, or {count}: one for "
-            "each exposure and then two for each pair."
-        )
-    return np.ones(count) * penalty

@@ -13,7 +13,7 @@ from scipy import sparse, special
 from scipy.linalg import blas
 
 from mixhub import MixtureData
-from mixhub.numerics import Array, IntArray, invert, root, solve
+from mixhub.numerics import Array, IntArray, invert, leverages, root, solve
 from mixhub_spike_slab._regression import Regression
 
 # About how many standard errors an effect needs to be selected.
@@ -88,11 +88,6 @@ def calibrated(
     )
 
 
-def leverage(design: Array, curvature: Array, inverse: Array) -> Array:
-    """``[row]``. A residual over one less this is what a fit without that row would leave."""
-    return (curvature * np.einsum("ij,ij->i", design @ inverse, design)).clip(0, MAX_LEVERAGE)
-
-
 def _without_own_cluster(
     residual: Array, unit: IntArray, basis: Array, curvature: Array, inverse: Array, hat: Array
 ) -> Array:
@@ -105,7 +100,8 @@ def _without_own_cluster(
     mass = (members @ curvature).clip(1e-300)
     means = members @ (basis * curvature[:, None]) / mass[:, None]
     shared = (residual @ members.T / mass)[:, unit] * curvature
-    return shared / (1 - leverage(means, mass, inverse))[unit] + (residual - shared) / (1 - hat)
+    of_means = leverages(means, mass, inverse, MAX_LEVERAGE)
+    return shared / (1 - of_means)[unit] + (residual - shared) / (1 - hat)
 
 
 def _design_effects(
@@ -122,7 +118,7 @@ def _design_effects(
         basis, ridge = np.column_stack([basis, np.ones(len(basis))]), np.r_[ridge, 0]
     weighted = basis.T * curvature
     inverse = invert(weighted @ basis + np.diag(ridge))
-    hat = leverage(basis, curvature * chance, inverse)
+    hat = leverages(basis, curvature * chance, inverse, MAX_LEVERAGE)
     if data.design.clustered:
         residual = _without_own_cluster(residual, data.unit, basis, curvature, inverse, hat)
     else:

@@ -18,11 +18,13 @@ from mixhub.numerics import (
     Terms,
     informative_rows,
     invert,
+    leverages,
     likelihood,
     newton,
     root,
+    within_sets,
 )
-from mixhub_spike_slab._calibration import MAX_LEVERAGE, leverage
+from mixhub_spike_slab._calibration import MAX_LEVERAGE
 from mixhub_spike_slab._dictionary import CURVE, LINEAR, PAIR, TIME, Columns
 from mixhub_spike_slab._features import BEYOND
 from mixhub_spike_slab._model import AveragedModel
@@ -116,9 +118,8 @@ def _leverage_of_sets(
     Only differences within a set count, so m rows are m - 1 observations, which share the rows'
     leverages. Taken row by row, a pair would seem to have far less than it does.
     """
-    members = sparse.csr_array((curvature, (matched, np.arange(len(matched)))))
-    means = members @ columns / members.sum(axis=1).clip(1e-300)[:, None]
-    total = np.bincount(matched, leverage(columns - means[matched], curvature, inverse))[matched]
+    own = leverages(within_sets(columns, matched, curvature), curvature, inverse, MAX_LEVERAGE)
+    total = np.bincount(matched, own)[matched]
     size = np.bincount(matched)[matched]
     observations = (size - 1).clip(1)
     return (total / observations).clip(max=MAX_LEVERAGE), observations / size
@@ -151,7 +152,8 @@ def _steady(
     if not data.design.is_complex:
         curvature = loss.derivatives(fit.eta)[2] * some.chance
         if some.data.matched is None:
-            hat, free = leverage(design.columns, curvature, inverse), np.ones(len(scores))
+            hat = leverages(design.columns, curvature, inverse, MAX_LEVERAGE)
+            free = np.ones(len(scores))
         else:
             hat, free = _leverage_of_sets(design.columns, curvature, inverse, some.data.matched)
         scores *= (np.sqrt(some.chance) / (1 - hat))[:, None]
