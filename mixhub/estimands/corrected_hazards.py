@@ -166,7 +166,7 @@ class _Cause:
 
         def step(_: Array, local: tuple[float, Array, _Cause]) -> tuple[Array, float]:
             move = -solve(local[2].information, local[1])
-            return move, -local[1] @ move
+            return move, -float(local[1] @ move)
 
         return descend(evaluate, step, self.coefficients, tolerance=1e-10).local[2]
 
