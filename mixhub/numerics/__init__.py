@@ -31,7 +31,13 @@ from mixhub.numerics.covariance import CentredDesign, center_columns, uncentred
 from mixhub.numerics.cox import CoxLikelihood
 from mixhub.numerics.cox_kernels import risk_set_means, risk_totals
 from mixhub.numerics.debiased_draws import debiased_members
-from mixhub.numerics.debiasing import CASES_FOR_FULL_MODEL, MAX_TERMS, full_model, with_intervals
+from mixhub.numerics.debiasing import (
+    CASES_FOR_FULL_MODEL,
+    MAX_TERMS,
+    full_model,
+    tolerable_share,
+    with_intervals,
+)
 from mixhub.numerics.descent import descend, line_search
 from mixhub.numerics.false_discoveries import control_fdr
 from mixhub.numerics.follow_up import LifeTable, time_bins
@@ -169,6 +175,7 @@ __all__ = [
     "solve",
     "subkernel",
     "time_bins",
+    "tolerable_share",
     "tune",
     "uncentred",
     "varying_columns",

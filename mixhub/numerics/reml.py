@@ -184,6 +184,7 @@ def choose_smoothing(
     else:
         rough, information = roughness, centred.information(eta)
         low, log_smoothing, high = _range(information.diagonal(), roughness)
+    inflation = _design_effect(centred, roughness, eta)
     previous, reach = np.zeros(len(low)), np.full(len(low), 2 * _LONGEST_STEP)
     precision, waking, steady = _COARSE if dormant else _FINE, bool(dormant), True
     for done in range(_ROUNDS):
@@ -203,6 +204,9 @@ def choose_smoothing(
             information = centred.information(eta)
         own, among = coefficients[kept], kept[used]
         working, origin = _quadratic(loss, design, among, eta, information, rough, own, dispersion)
+        working = attrs.evolve(
+            working, dispersion=working.dispersion * inflation, df=working.df / inflation
+        )
         point = working.at(log_smoothing)
         while np.isinf(point.criterion) and (point.log_smoothing < high).any():
             point = working.at(np.minimum(point.log_smoothing + _LONGEST_STEP, high))
@@ -214,7 +218,8 @@ def choose_smoothing(
             if not (dormant and is_nearly_quadratic(centred.data, edf.sum())):
                 columns = design if among.all() else design.compress(among, axis=1)
                 drift = determinant_slope(loss, eta, columns, total, edf)
-            point = point._replace(dispersion=dispersion or loss.dispersion(eta, edf.sum()))
+            noise = inflation * (dispersion or loss.dispersion(eta, edf.sum()))
+            point = point._replace(dispersion=noise)
             working = attrs.evolve(working, drift=drift, dispersion=point.dispersion)
         bounds = np.clip(point.log_smoothing + np.outer([-1, 1], reach), low, high)
         # The first quadratics are far from the last: followed too far they lead to other optima.
@@ -240,6 +245,24 @@ def choose_smoothing(
         coefficients[kept], eta = _descend(loss, design, among, own, eta, moved, point.ridge)
     lasting = information if dormant and dormant.gram is not None else None
     return Smoothing(np.exp(point.log_smoothing), coefficients, bool(settled), kept, lasting)
+
+
+def _design_effect(centred: CentredDesign, roughness: sparse.csr_array, eta: Array) -> float:
+    """The most by which clusters or weights inflate the variance of one penalty's scores.
+
+    The noise is taken to be that much larger (Rao and Scott 1981). Otherwise REML reads the
+    clusters' own means as a curve in an exposure that they share, and passes through each.
+    """
+    data, loss = centred.data, centred.loss
+    if not data.design.is_complex:
+        return 1.0
+    _, gradient, curvature = loss.derivatives(eta)
+    dispersion, largest = loss.dispersion(eta, centred.first_term), 1.0
+    for own in np.split(roughness.indices, roughness.indptr[1:-1]):
+        columns = centred.columns[:, own]
+        actual = data.sandwich(columns * gradient[:, None]).trace()
+        largest = max(largest, actual / max(dispersion * (curvature @ columns**2).sum(), 1e-300))
+    return largest
 
 
 def _quadratic(

@@ -2,12 +2,14 @@
 
 import attrs
 import numpy as np
+from scipy import special
 
 from mixhub.contract.arrays import Array
 from mixhub.numerics.compiled import kernel
 from mixhub.numerics.percentiles import quantile
 
 KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)  # Harrell's (2015).
+_MOST_SKEW = 2.5  # A log's standard deviation. Beyond it, the spline would swing between its knots.
 
 
 @attrs.frozen(eq=False)
@@ -48,9 +50,24 @@ class Spline:
         return cls.natural(knots).transformed(np.eye(len(knots))[:, 1:])
 
     @classmethod
+    def unskewed(cls, values: Array) -> "Spline":
+        """A restricted spline on the scale that makes ``values`` symmetric: about their log, if
+        they are log-normal. On their own scale, four knots cannot follow a logarithm."""
+        low, median, high = quantile(values, (0.1, 0.5, 0.9))
+        if not low < median < high:
+            return cls.restricted(values)
+        # A shifted log-normal through those three percentiles, at a grid of normal scores.
+        decile, scores = special.ndtri(0.9), np.linspace(-2.5, 2.5, 17)
+        skew = np.clip(np.log((high - median) / (median - low)) / decile, -_MOST_SKEW, _MOST_SKEW)
+        scale = (high - low) / decile / special.exprel([skew * decile, -skew * decile]).sum()
+        grid = median + scale * scores * special.exprel(skew * scores)
+        of_scores = cls.natural(special.ndtri(KNOT_QUANTILES))
+        return cls.natural(grid).transformed(of_scores(scores)[:, 1:])
+
+    @classmethod
     def bends(cls, values: Array, weights: Array) -> "Spline":
         """What a four-knot spline adds to a line in ``values``, as orthonormal columns."""
-        spline, share = cls.restricted(values), weights / weights.sum()
+        spline, share = cls.unskewed(values), weights / weights.sum()
         columns = spline(values)
         columns -= share @ columns
         covariance = (columns.T * share) @ columns
@@ -63,12 +80,13 @@ class Spline:
     def b_spline(cls, knots: Array, degree: int = 3) -> "Spline":
         """The ``len(knots) + degree - 1`` B-splines on distinct ``knots``, the ends included."""
         from scipy.interpolate import BSpline
-        from scipy.special import factorial
 
         padded = np.r_[[knots[0]] * degree, knots, [knots[-1]] * degree]
         basis = BSpline(padded, np.eye(len(knots) + degree - 1), degree)
         powers = range(degree, -1, -1)
-        return cls(knots, np.array([basis(knots[:-1], nu=k) / factorial(k) for k in powers]))
+        return cls(
+            knots, np.array([basis(knots[:-1], nu=k) / special.factorial(k) for k in powers])
+        )
 
     @property
     def n_basis(self) -> int:

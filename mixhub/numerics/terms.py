@@ -138,6 +138,12 @@ class Smooth:
         name, width = data.exposure_names[exposure], basis(data.exposures[:1, exposure]).shape[1]
         return cls(tuple(f"s({name})[{k + 1}]" for k in range(width)), exposure, basis)
 
+    @classmethod
+    def bends(cls, data: MixtureData) -> Terms:
+        """What a four-knot spline adds to each exposure's line."""
+        bases = (Spline.bends(values, data.weights) for values in data.exposures.T)
+        return Terms(*(cls.of(data, j, basis) for j, basis in enumerate(bases)))
+
     def __call__(self, rows: Rows) -> Array:
         values = rows.exposures[:, self.exposure]
         if rows.ranks is None or len(rows) < 500:

@@ -15,7 +15,7 @@ from mixhub.results.wording import Effect, amounts, counted, effects, labels_lis
 
 _ASSUMPTIONS = {
     "linear": "assuming that each exposure's effect is a straight line",
-    "any_shape": "allowing each exposure's effect any shape",
+    "any_shape": "allowing each exposure's effect any smooth shape",
 }
 _NO_SHAPE_FREE = (
     "No estimate here is from a method known to allow effects of any shape. If an effect is not a "

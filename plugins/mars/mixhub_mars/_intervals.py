@@ -23,7 +23,6 @@ from mixhub.numerics import (
     Linear,
     Products,
     Smooth,
-    Spline,
     Tensor,
     Terms,
     full_model,
@@ -86,11 +85,7 @@ def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel
     adjusts = np.array(
         [min(f.column for f in each) >= len(data.exposure_names) for each in found.products], bool
     )
-    always: list[Term] = [
-        Smooth.of(data, j, Spline.restricted(exposure))
-        for j, exposure in enumerate(data.exposures.T)
-    ]
-    always.append(_among(found, adjusts))
+    always: list[Term] = [Linear.of(data), Smooth.bends(data), _among(found, adjusts)]
     doubtful: dict[Term, float] = {_among(found, ~adjusts): _BEYOND_DOUBT}
     if not paired:
         return _with_sure_terms(always, doubtful, data)

@@ -23,6 +23,7 @@ from mixhub.numerics import (
     Array,
     BasisModel,
     CentredDesign,
+    Smooth,
     Terms,
     center_columns,
     determinant_slope,
@@ -31,9 +32,9 @@ from mixhub.numerics import (
     invert,
     is_nearly_quadratic,
     root,
+    sandwich_df,
+    tolerable_share,
 )
-
-from ._smooths import build_bends
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -119,7 +120,7 @@ def interval_model(
 ) -> BasisModel:
     """The columns of ``model`` that ``ridge [column]`` leaves, and every exposure's bends."""
     used = fitted.squares(residuals.eta) >= IDLE_EDF * ridge
-    bends = build_bends(fitted.data)
+    bends = Smooth.bends(fitted.data)
     added = bends(fitted.data)
     center = np.r_[fitted.center[used], center_columns(added, intercept=False)]
     design = attrs.evolve(
@@ -136,16 +137,22 @@ def interval_model(
     inverse = invert(information + np.diag(ridge + light))
     if reason := too_few_events(design, float(np.vdot(inverse, information))):
         return attrs.evolve(model, withheld=reason)
+    terms = Terms(*model.terms.only(used[fitted.first_term :]).blocks, *bends.blocks)
+    gradient = design.loss.derivatives(design.columns @ start)[1] @ design.columns
+    stepped = start - inverse @ (gradient + ridge * start)
+    if (kept := tolerable_share(light, terms, design, stepped, inverse, residuals.dispersion)) < 1:
+        light *= kept
+        inverse = invert(information + np.diag(ridge + light))
     coefficients, information, inverse, converged = _refit(
         design, start, information, inverse, ridge + light
     )
     refitted = BasisModel(
-        terms=Terms(*model.terms.only(used[fitted.first_term :]).blocks, *bends.blocks),
+        terms=terms,
         covariate_names=model.covariate_names,
         has_intercept=model.has_intercept,
         link=model.link,
         coefficients=design.uncentred(coefficients),
-        df=model.df,
+        df=min(model.df, _cluster_df(design, ridge == 0, residuals.eta)),
         robust=model.robust,
         withheld=None if converged else NEARLY_SEPARATED,
         ties=model.ties,
@@ -153,6 +160,15 @@ def interval_model(
     of_bends = inverse[used.sum() :] * np.sqrt(light[used.sum() :, None])
     covariance = inverse - of_bends.T @ of_bends
     return with_errors(refitted, design, residuals, information, inverse, ridge, covariance)
+
+
+def _cluster_df(design: CentredDesign, free: Mask, eta: Array) -> float:
+    """An exposure that belongs to the cluster spends a cluster on each of its bends."""
+    if not design.data.design.clustered:
+        return np.inf
+    design = design.only(free)
+    curvature, inverse = design.loss.derivatives(eta)[2], invert(design.information(eta))
+    return sandwich_df(design.data, design.columns, curvature, inverse, design.first_term)
 
 
 def _refit(

@@ -83,8 +83,3 @@ def build_smooths(data: MixtureData, pairs: IntArray, n_basis: int) -> Smooths:
     owner = np.repeat(np.arange(len(diagonals)), [each.shape[1] for each in diagonals])
     roughness = sparse.csr_array(linalg.block_diag(*diagonals))
     return Smooths(tuple(blocks), roughness, owner)
-
-
-def build_bends(data: MixtureData) -> Terms:
-    bends = (Spline.bends(values, data.weights) for values in data.exposures.T)
-    return Terms(*(Smooth.of(data, j, basis) for j, basis in enumerate(bends)))

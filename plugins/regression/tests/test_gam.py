@@ -297,3 +297,36 @@ def test_a_large_model_finds_a_fine_curve_and_a_faint_one_beside_a_huge_one():
 def test_too_many_columns_are_refused():
     with pytest.raises(mh.MixhubError, match="limit is 4,000"):
         mh.fit("cox_spline", wide_cohort(30, 100))
+
+
+def covered(simulate, replicates=60):
+    """``simulate`` gives a table, the true function of its exposures, and options of `load`."""
+    hits = []
+    for seed in range(replicates):
+        table, truth, options = simulate(np.random.default_rng(seed))
+        data = mh.load(table, outcome="y", exposures=["x*"], **options)
+        effect = np.diff(truth(data.percentiles([0.25, 0.75])))[0]
+        found = mh.fit("gam", data).effects(estimands=["mixture"])["mixture"].isel(scale=0)
+        hits.append(found.sel(stat="lower") < effect < found.sel(stat="upper"))
+    return np.mean(hits)
+
+
+def test_exposures_that_belong_to_the_cluster_are_not_interpolated():
+    def simulate(rng):
+        site = np.repeat(range(30), 12)
+        table = pd.DataFrame(rng.normal(size=(30, 4))[site]).add_prefix("x")
+        y = rng.normal(size=30)[site] + rng.normal(size=len(site))
+        return table.assign(y=y, site=site), lambda x: 0 * x[:, 0], {"clusters": "site"}
+
+    assert covered(simulate) >= 0.85
+
+
+def test_a_logarithm_of_unlogged_exposures_is_covered():
+    def truth(x):
+        return 0.4 * np.log(x).sum(axis=1)
+
+    def simulate(rng):
+        x = rng.lognormal(sigma=1.5, size=(400, 4))
+        return pd.DataFrame(x).add_prefix("x").assign(y=truth(x) + rng.normal(size=400)), truth, {}
+
+    assert covered(simulate) >= 0.85
