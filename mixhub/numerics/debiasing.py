@@ -88,6 +88,8 @@ def require_overlap(data: MixtureData) -> None:
     except Unidentified as error:
         if isinstance(error, Separated) and error.complete:
             raise
+
+
 def tolerable_share(
     penalty: Array,
     terms: Terms,
