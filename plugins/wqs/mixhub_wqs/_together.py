@@ -1,12 +1,13 @@
-"""The likelihoods of many resamples at once, where a call for each would cost more than its sums.
+"""The likelihoods of many resamples at once.
 
-The resamples are laid end to end as one long sample, in which each has a Cox baseline of its own.
+A call for each small resample would cost more than its sums. So those are laid end to end as one
+long sample, in which each has a Cox baseline of its own.
 """
 
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -16,19 +17,18 @@ from mixhub.numerics import CoxLikelihood, Likelihood
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
-    from mixhub.numerics import Array
+    from mixhub.numerics import Array, Mask
 
-    # The total loss, its gradient [sample, row], and what gives the information [sample, ...].
-    Expansions = tuple[float, Array, Callable[[], Array]]
+    # The total loss, its gradient [sample, row], and what gives some samples' information.
+    Expansions = tuple[float, Array, Callable[[Mask], Array]]
 
-_CACHED_CELLS = 100_000
+_CELLS_AT_ONCE = 500_000
+_SMALL = 8000  # Cells of a design.
 
 
-def most_together(loss: Likelihood, design: Array) -> int:
-    """How many samples are best fitted at once. Ordinal ones would share their thresholds."""
-    if loss.profiled and type(loss) is not CoxLikelihood:
-        return 1
-    return max(_CACHED_CELLS // design.size, 1)
+def most_together(design: Array) -> int:
+    """How many samples are best fitted at once."""
+    return max(_CELLS_AT_ONCE // (design.size + design.shape[1] ** 2), 1)
 
 
 def batches(multipliers: Iterable[Array], size: int) -> Iterator[Array]:
@@ -42,15 +42,32 @@ def expansions(
     loss: Likelihood, design: Array, multipliers: Array | None
 ) -> Callable[[Array], Expansions]:
     """What expands the samples' losses about their coefficients ``[sample, column]``."""
-    if multipliers is not None and len(multipliers) > 1:
-        return _EndToEnd.of(loss, design, multipliers)
-    own = loss if multipliers is None else loss.reweighted(loss.weights * multipliers[0])
+    if multipliers is None:
+        return _Apart([loss], design)
+    # End to end, ordinal samples would share their thresholds.
+    if design.size > _SMALL or (loss.profiled and type(loss) is not CoxLikelihood):
+        return _Apart([loss.reweighted(loss.weights * each) for each in multipliers], design)
+    return _EndToEnd.of(loss, design, multipliers)
 
-    def alone(coefficients: Array) -> Expansions:
-        total, gradient, information = own.expansion(design @ coefficients[0], design)
-        return total, gradient[None], lambda: information()[None]
 
-    return alone
+@attrs.frozen(eq=False)
+class _Apart:
+    """``known`` holds each sample's latest coefficients and expansion, for those that rest."""
+
+    losses: list[Likelihood]
+    design: Array
+    known: dict[int, tuple[bytes, Any]] = attrs.field(factory=dict)
+
+    def __call__(self, coefficients: Array) -> Expansions:
+        for k, (loss, own) in enumerate(zip(self.losses, coefficients, strict=True)):
+            if k not in self.known or self.known[k][0] != own.tobytes():
+                self.known[k] = own.tobytes(), loss.expansion(self.design @ own, self.design)
+        totals, gradients, lazy = zip(*(each[1] for each in self.known.values()), strict=True)
+
+        def information(wanted: Mask) -> Array:
+            return np.array([each() for each in itertools.compress(lazy, wanted)])
+
+        return sum(totals), np.array(gradients), information
 
 
 @attrs.frozen(eq=False)
@@ -82,14 +99,15 @@ class _EndToEnd:
             eta -= eta.max(axis=1, keepdims=True, where=counted, initial=eta.min())
         total, gradient, curvature = loss.derivatives(eta.ravel())
 
-        def information() -> Array:
-            found = (np.ascontiguousarray(design.T) * curvature.reshape(count, 1, -1)) @ design
+        def information(wanted: Mask) -> Array:
+            own = curvature.reshape(count, 1, -1)[wanted]
+            found = (np.ascontiguousarray(design.T) * own) @ design
             if not loss.profiled:
                 return found
             steps = loss.state.steps.reshape(count, -1).sum(axis=1)
             means = np.zeros((count, steps.max(), design.shape[1]))
             long = loss.risk_set_means(eta.ravel(), np.tile(design, (count, 1)))
             means[np.arange(steps.max()) < steps[:, None]] = long
-            return found - means.mT @ means
+            return found - (means.mT @ means)[wanted]
 
         return total, gradient.reshape(eta.shape), information

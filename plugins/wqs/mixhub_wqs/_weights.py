@@ -65,7 +65,7 @@ def fit_constrained(
     gains = np.empty(count)
 
     def step(point: Array, local: Expansions) -> tuple[Array, float]:
-        own, slope, target = local[2]()[going], local[1][going] @ design, point[going]
+        own, slope, target = local[2](going), local[1][going] @ design, point[going]
         nonnegative_quadratic(own, np.vecdot(own, target[:, None]) - slope, free, target)
         move = target - point[going]
         information[going], moves[going] = own, move
@@ -203,7 +203,7 @@ def fit_samples(
     if multipliers is not None:
         fits = (
             fit_constrained(loss, design, free, start, some, _SAMPLE_TOLERANCE, iterations=10)
-            for some in batches(multipliers, most_together(loss, design))
+            for some in batches(multipliers, most_together(design))
         )
     dispersion = None
     if not loss.quadratic:

@@ -62,11 +62,12 @@ def test_constrained_fit_meets_the_optimality_conditions(kind, sign):
 
 
 @pytest.mark.parametrize("kind", mh.OUTCOMES)
-def test_resamples_fitted_together_are_as_if_each_were_alone(kind):
+def test_resamples_fitted_together_are_as_if_each_were_alone(kind, monkeypatch):
     data = example_data(kind)
     problem = IndexProblem.of(data, Terms(QuantileScores.of(data, 4)), "efron")
     counts = np.random.default_rng(0).poisson(size=(6, len(data)))
     together = fit_samples(problem, (1,), counts)
+    monkeypatch.setattr("mixhub_wqs._together._SMALL", 0)
     for sample, each in enumerate(counts):
         alone = fit_samples(problem, (1,), [each])
         assert_allclose(together.slopes[sample], alone.slopes[0], atol=1e-10)
