@@ -70,7 +70,7 @@ def _solve_each(
     (active, ones, amounts), (factor, work, _) = mixture, room
     for problem in range(len(found)):
         gram, score, x = grams[problem], scores[problem], found[problem]
-        count = unbounded = 0
+        count = unbounded = np.int64(0)  # A literal would have _append compiled twice.
         for j in range(len(x)):
             if j < free or x[j] > 0:
                 active[count], amounts[count] = j, x[j]

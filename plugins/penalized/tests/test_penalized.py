@@ -160,6 +160,17 @@ def test_expanded_folds_agree_with_refitted_ones(kind, monkeypatch):
     assert len(data) * (expected[found.argmin()] - expected.min()) < 0.1
 
 
+def test_expanded_folds_allow_for_what_small_strata_absorb(monkeypatch):
+    table = simulate(8000, 6).assign(site=lambda rows: rows.index % 400)
+    table["x1"] += 3 * np.sin(table["site"])
+    data = load(table, "survival", baseline_strata="site")
+    refitted = mh.fit("enet", data, seed=1).model.path["cv_deviance"].to_numpy()
+    monkeypatch.setattr("mixhub.numerics.small_sample._VERY_MANY_CASES", 0)
+    expanded = mh.fit("enet", data, seed=1).model.path["cv_deviance"].to_numpy()
+    assert (expanded != refitted).any()
+    assert len(data) * (refitted[expanded.argmin()] - refitted.min()) < 0.1
+
+
 def test_stopping_a_wide_path_early_leaves_the_choice_alone():
     data = load(simulate(400, 18), "binary")
     early = mh.fit("enet_mi", data, seed=1, folds=5).model
