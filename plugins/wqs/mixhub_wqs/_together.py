@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     # The total loss, its gradient [sample, row], and what gives some samples' information.
     Expansions = tuple[float, Array, Callable[[Mask], Array]]
 
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 200_000
 _SMALL = 8000  # Cells of a design.
 
 
