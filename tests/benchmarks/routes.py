@@ -70,7 +70,12 @@ def from_r(paths, options):
 
 def every_method(asked, design):
     """The seconds of each method that takes the design, and why any of those failed."""
-    names = list(builtin_methods())
+    names = [
+        name
+        for name, spec in builtin_methods().items()
+        # To the others, windows are only a hundred more columns, on which samplers take minutes.
+        if design != "windows" or spec.default or spec.can("windows")
+    ]
     jobs = [{"method": name, "design": design, "rows": 500, "exposures": 3} for name in names]
     found = dict(zip(names, timed(asked, "now", *jobs), strict=True))
     failed = " ".join(f"{name}: {row['reason']}" for name, row in found.items() if "failed" in row)
