@@ -39,6 +39,7 @@ class Tuning:
     sketch_size: int = 1000
     sketch: Points | None = None
     averaged: bool = False  # Record each Gaussian part's conditional mean, in place of a draw.
+    all_slices: float = 1.0  # A probit iteration's chance of all the SLICES, and not just one.
 
     @property
     def break_even(self) -> float:
@@ -78,7 +79,7 @@ class Trace:
         self.accepted = 0
         self.checks: list[float] = []  # errors of the low-rank log likelihood
         self.expansion = np.zeros(())  # the probit likelihood's, summed over some iterations
-        self.expansions = 0
+        self.remainders: list[float] = []  # at the same iterations
 
     def add(self, draw: Draw) -> None:
         if len(self.states) % self.spacing == 0:
@@ -121,7 +122,7 @@ class SurrogateChain:
             if self.probit and (len(record.states) <= 25 or len(record.states) % 10 == 0):
                 expansion = _probit.expansion(tuning.responses.design, self.latent.predictor)
                 record.expansion = record.expansion + expansion
-                record.expansions += 1
+                record.remainders.append(_probit.remainder(tuning.responses, self.latent.predictor))
         if tuning.target is not None and tuning.target is not tuning.surrogate:
             error = self.model.log_likelihood - self._reference(tuning.target).log_likelihood
             if math.isfinite(error):
@@ -163,7 +164,7 @@ class SurrogateChain:
     def _draw_rest(self) -> Draw:
         """Update all but the kernel's parameters."""
         if self.probit:
-            for move in SLICES:
+            for move in SLICES if self.random.random() < self.tuning.all_slices else SLICES[:1]:
                 self.noise, self.latent = move(
                     self.model, self.mean, self.noise, self.latent, self.rng
                 )

@@ -48,7 +48,7 @@ class KernelDesign:
             point.ravel(),
             codes[first],
             0 if clusters is None else int(codes.max()) + 1,
-            covariates,
+            np.asfortranarray(covariates),
             np.zeros(covariates.shape[1]) if prior_precision is None else prior_precision,
             outcome,
             probit,

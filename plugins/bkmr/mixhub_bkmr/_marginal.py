@@ -108,7 +108,7 @@ class Marginal(ABC):
         linear = coefficients @ covariates
         dual = self._solve(residuals - linear)
         effects = means - linear - dual / weights
-        predictor = design.covariates @ coefficients + effects[design.point]
+        predictor = design.covariates @ coefficients + effects.take(design.point)
         return Latent(predictor, coefficients, deviation * surface + self._update(dual))
 
     def draw(self, deviation: float, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -162,7 +162,8 @@ class Exact(Marginal):
         self.scales = state.scales[self.active]
         signals = state.signal + state.cluster_signal * bool(design.n_clusters)
         single = design.n_points > SINGLE_POINTS and signals * responses.mean_weight < SINGLE_SIGNAL
-        self.dtype, self.jitter = (np.float32, SINGLE_JITTER) if single else (np.float64, JITTER)
+        self.dtype: type = np.float32 if single else np.float64
+        self.jitter = SINGLE_JITTER if single else JITTER
         scaled = (np.sqrt(self.scales)[:, None] * design.inputs[self.active]).astype(self.dtype)
         self.kernel = gaussian_kernel(scaled, scaled)
         np.fill_diagonal(self.kernel, 1 + self.jitter)

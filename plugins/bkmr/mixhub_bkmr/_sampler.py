@@ -38,8 +38,12 @@ def sample(
     In a rough run those after the first are instead random rows of the data.
     """
     if context.rough:
-        limits = {"chains": 2, "draws": 150, "max_iterations": 300}
-        config = attrs.evolve(config, **{k: min(getattr(config, k), v) for k, v in limits.items()})
+        config = attrs.evolve(
+            config,
+            chains=min(config.chains, 2),
+            draws=min(config.draws, 150),
+            max_iterations=min(config.max_iterations, 300),
+        )
     with _threads(min(context.cores, config.chains)) as each, _BLAS.limit(limits=1):
         run = _Run(design, space, profiles, config, context, each)
         run.warm_up()

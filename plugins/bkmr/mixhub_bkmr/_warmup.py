@@ -42,7 +42,7 @@ def learn_proposals(tuning: Tuning, space: Space, traces: list[Trace]) -> Tuning
     history = [state for part in traces for state in part.states[len(part.states) // 3 :]]
     responses = tuning.responses
     if responses.design.probit:
-        mean = np.mean([part.expansion / part.expansions for part in traces], axis=0)
+        mean = np.mean([part.expansion / len(part.remainders) for part in traces], axis=0)
         responses = _probit.working_responses(responses.design, mean)
     tuning = attrs.evolve(tuning, responses=responses, moves=Moves(space, history))
     return _fit_surrogate(tuning, history, tuning.surrogate.tolerance)
@@ -84,4 +84,7 @@ def learn_accuracy(
         tuning = _fit_surrogate(tuning, tuning.moves.history, tuning.surrogate.tolerance / 2)
     if sum(part.accepted for part in traces) < 0.3 * len(gaps):
         steps = max(steps // 2, 5)
-    return attrs.evolve(tuning, target=target, steps=steps)
+    # Where the probit's remainder hardly varies, one slice gives a nearly independent draw.
+    remainders = [remainder for part in traces for remainder in part.remainders]
+    all_slices = 0.25 if remainders and np.std(remainders) < 0.3 else 1.0
+    return attrs.evolve(tuning, target=target, steps=steps, all_slices=all_slices)
