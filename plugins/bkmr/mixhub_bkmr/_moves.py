@@ -29,6 +29,8 @@ from ._prior import (
 
 Move = Callable[[KernelState, Random], Proposal]
 
+FIRST_STEP = 1.5  # In the log of a variance ratio, until the warm-up has learned a better one.
+
 
 def _ridge_terms(scales: Array) -> tuple[float, float]:
     """What the likely log signal is nearly linear in.
@@ -61,7 +63,7 @@ class Moves:
         # Two made-up draws keep the proposals wide for an exposure that was seldom seen.
         self.centre = (logs.sum(axis=0) + 2 * math.log(2 * LEAST_SCALE)) / (count + 2)
         self.width = np.sqrt((((logs - self.centre) ** 2 * included).sum(axis=0) + 1) / (count + 2))
-        self.ridge, self.signal_step, self.cluster_step = [-1.0, 0.0], 1.5, 1.5
+        self.ridge, self.signal_step, self.cluster_step = [-1.0, 0.0], FIRST_STEP, FIRST_STEP
         if history:
             self._learn_variance_ratios(history)
 
@@ -263,7 +265,8 @@ class Moves:
         return state.with_scales(changes)._replace(signal=signal), log_ratio
 
     def _signal(self, state: KernelState, random: Random) -> Proposal:
-        step = random.gauss(0, self.signal_step * random.choice((0.5, 1.0)))
+        # A warm-up that stuck learns too short a step, so one in three ignores it.
+        step = random.gauss(0, random.choice((self.signal_step / 2, self.signal_step, FIRST_STEP)))
         return state._replace(signal=state.signal * math.exp(step)), 0.0
 
     def _cluster_signal(self, state: KernelState, random: Random) -> Proposal:

@@ -97,7 +97,7 @@ def test_a_poor_surrogate_does_not_change_the_posterior(probit, target):
     chain, warm_up = SurrogateChain(tuning, start, rng, 100), Trace(inputs[:2].T.copy(), quota=1)
     chain.run(tuning, 300, warm_up)
     record = Trace(warm_up.profiles, quota=1)
-    chain.run(learn_proposals(tuning, space, [warm_up]), 9000 if probit else 2500, record)
+    chain.run(learn_proposals(tuning, space, [warm_up]), 6000 if probit else 2500, record)
 
     included = np.array([state.scales > 0 for state in record.states])
     for drawn, expected in zip(included.T, weights @ (scales > 0) / weights.sum(), strict=True):
