@@ -226,7 +226,8 @@ def test_random_intercepts_are_estimated_and_averaged_over():
     table, rng = simulate(600)
     table["site"] = np.arange(600) % 100
     latent = 0.5 + table.x1 + 1.5 * rng.normal(size=100)[table.site] + table.noise
-    fit = mh.fit("bkmr", load(table.assign(y=latent), clusters="site"), **SHORT)
+    longer = SHORT | {"iterations": 240}  # Sixty draws do not place a 2.5th percentile.
+    fit = mh.fit("bkmr", load(table.assign(y=latent), clusters="site"), **longer)
     variance = fit.summary()["variance_components"].sel(component="cluster_variance")
     assert variance.sel(stat="lower") < 1.5**2 < variance.sel(stat="upper") < 4
 
