@@ -10,6 +10,7 @@ from mixhub.numerics.basis_model import (
     identified_fit,
     require_enough_rows,
 )
+from mixhub.numerics.bends import bend_penalty, tolerable_share
 from mixhub.numerics.bias_reduction import (
     IDLE_EDF,
     NEARLY_SEPARATED,
@@ -35,7 +36,6 @@ from mixhub.numerics.debiasing import (
     CASES_FOR_FULL_MODEL,
     MAX_TERMS,
     full_model,
-    tolerable_share,
     with_intervals,
 )
 from mixhub.numerics.descent import descend, line_search
@@ -127,6 +127,7 @@ __all__ = [
     "Term",
     "Terms",
     "Tuning",
+    "bend_penalty",
     "bias_reduced",
     "cautious",
     "center_columns",

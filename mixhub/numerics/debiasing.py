@@ -22,7 +22,6 @@ import numpy as np
 from mixhub.contract.errors import MixhubError, Unidentified
 from mixhub.numerics.basis_model import BasisModel, Separated, fit_basis
 from mixhub.numerics.bias_reduction import NEARLY_SEPARATED, bias_reduced
-from mixhub.numerics.chains import watched_profiles
 from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import independent_columns, invert, solve
@@ -43,7 +42,6 @@ CASES_FOR_FULL_MODEL = 3
 _CASES_FOR_DEBIASING = 0.5
 _ROWS_FOR_DEBIASING = 2
 _ROWS_FOR_OVERLAP = 1000  # Of cases, and of the rest.
-_MOST_BIAS = 0.5  # Standard errors, at which a 95% interval still covers 92%.
 
 
 def with_intervals(
@@ -88,30 +86,6 @@ def require_overlap(data: MixtureData) -> None:
     except Unidentified as error:
         if isinstance(error, Separated) and error.complete:
             raise
-
-
-def tolerable_share(
-    penalty: Array,
-    terms: Terms,
-    design: CentredDesign,
-    coefficients: Array,
-    inverse: Array,
-    dispersion: float,
-) -> float:
-    """How much of a light ``penalty [column]`` the mixture's interval can bear: at most all.
-
-    Shrinking each of many curves a little adds up, if they have one shape. So the shift in the
-    mixture's contrast is limited, and fades as the curves become plain. ``coefficients`` and
-    ``inverse`` are those of the fit with the whole penalty.
-    """
-    low, high = terms(watched_profiles(design.data, singles=False))
-    contrast = np.r_[np.zeros(design.first_term), high - low]
-    lever, unshrunken = inverse @ contrast, coefficients
-    for _ in range(4):  # Each round undoes most of the shrinkage that is left.
-        unshrunken = coefficients + inverse @ (penalty * unshrunken)
-    shift = abs(contrast @ (unshrunken - coefficients))
-    allowed = _MOST_BIAS * np.sqrt(dispersion * max(lever @ (contrast - penalty * lever), 0))
-    return (allowed / shift) ** 2 if shift > allowed > 0 else 1.0
 
 
 def _require_room(terms: Terms, data: MixtureData, cases_per_term: float) -> None:

@@ -140,13 +140,8 @@ def fit_gam(data: MixtureData, config: GamConfig, intervals: bool) -> GamModel:
         return attrs.evolve(model, withheld=reason)
     if len(pairs):
         relaxed = _with_relaxed_pairs(model, whole, kept, residuals, solution.information, inverse)
-        if not relaxed.withheld:
-            return attrs.evolve(model, inference=relaxed)
-    inference = interval_model(model, design, residuals, ridge)
-    if len(pairs):  # The other effects rest on lines, products and bends, which are all there.
-        reasons = dict.fromkeys(("interaction", "reri"), str(relaxed.withheld))
-        inference = attrs.evolve(inference, withheld_estimands=reasons)
-    return attrs.evolve(model, inference=inference)
+        return attrs.evolve(model, inference=relaxed)
+    return attrs.evolve(model, inference=interval_model(model, design, residuals, ridge))
 
 
 def _solve(design: CentredDesign, ridge: Array, start: Array, known: Array | None) -> Solution:

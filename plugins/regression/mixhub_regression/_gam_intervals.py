@@ -25,6 +25,7 @@ from mixhub.numerics import (
     CentredDesign,
     Smooth,
     Terms,
+    bend_penalty,
     center_columns,
     determinant_slope,
     firth,
@@ -43,10 +44,6 @@ if TYPE_CHECKING:
 
 Fit = TypeVar("Fit", bound=BasisModel)
 
-# The bends' penalty, as a share of their information. Set by simulation: it narrows the mixture's
-# interval by a ninth, and costs steep S-shapes about a point of coverage. An odds or hazard ratio
-# is also drawn towards 1 by any curvature left out, so there the penalty is lighter.
-_BEND_PENALTY, _BEND_PENALTY_FOR_CASES = 0.25, 0.15
 _SHORT_STEP = 1 / 3  # In a typical row's linear predictor, over which the loss is nearly quadratic.
 
 
@@ -130,10 +127,7 @@ def interval_model(
     none = np.zeros(len(bends.names))
     start, ridge = np.r_[fitted.centred(model.coefficients)[used], none], np.r_[ridge[used], none]
     information = design.information(design.columns @ start)
-    bent = information.diagonal()[used.sum() :]
-    light = np.zeros(len(start))
-    share = _BEND_PENALTY_FOR_CASES if fitted.loss.firth_weight else _BEND_PENALTY
-    light[used.sum() :] = share * bent.sum() / max(len(bent), 1)
+    light = bend_penalty(design, information.diagonal(), len(bends.names))
     inverse = invert(information + np.diag(ridge + light))
     if reason := too_few_events(design, float(np.vdot(inverse, information))):
         return attrs.evolve(model, withheld=reason)

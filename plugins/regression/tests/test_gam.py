@@ -194,10 +194,12 @@ def test_few_events_a_term_give_no_interval():
     assert effects["mixture"].sel(stat="estimate").notnull().all()
 
 
-def test_events_too_few_for_the_pairs_intervals_still_give_the_mixtures():
+def test_events_too_few_for_the_pairs_intervals_give_none():
+    """With the surfaces as smooth as REML has them, single effects covered as little as 72%."""
     effects = mh.fit("cox_spline", wide_cohort(6, 300)).effects()
-    assert effects["mixture"].sel(stat="se").notnull().all()
-    assert effects["interaction"].sel(stat="se").isnull().all()
+    assert effects["mixture"].sel(stat="estimate").notnull().all()
+    assert effects["mixture"].sel(stat="se").isnull().all()
+    assert "too many for an interval" in effects["interval"].item()
 
 
 def test_few_events_do_not_inflate_the_centre_of_the_interval():

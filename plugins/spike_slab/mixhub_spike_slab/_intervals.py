@@ -1,8 +1,7 @@
 """The model behind the intervals, which must not owe their place to selection.
 
-It is one ridge fit under the exact likelihood. Every line is in, barely shrunken. So is every
-curve, because a bend too slight to be selected can still move a contrast between quartiles by
-several standard errors. Other terms are in if the posterior finds them plausible.
+It is one ridge fit under the exact likelihood. Every line is in, barely shrunken, and so are every
+exposure's bends. Other terms are in if the posterior finds them plausible.
 """
 
 import attrs
@@ -15,13 +14,17 @@ from mixhub.numerics import (
     BasisModel,
     CentredDesign,
     IntArray,
+    Smooth,
+    Solution,
     Terms,
+    bend_penalty,
     informative_rows,
     invert,
     leverages,
     likelihood,
     newton,
     root,
+    tolerable_share,
     within_sets,
 )
 from mixhub_spike_slab._calibration import MAX_LEVERAGE
@@ -34,9 +37,9 @@ from mixhub_spike_slab._subsample import Subsample
 
 # A prior variance this many times an effect's square leaves it all but unshrunken.
 _LOOSE = 25
-# Beyond its own posterior size, an active exposure's curve has a prior variance of this many
-# squared standard errors of a line, and the other exposures share those of so many curves. Both
-# were set by simulation: with less, slight S-shapes are missed; with more, intervals only widen.
+# Where effects change with time, the dictionary's curves stand in for the bends. An active
+# exposure's gets a prior variance of this many squared standard errors of a line, and the other
+# exposures share those of so many curves. Both were set by simulation.
 _CURVE_VARIANCE, _SPARE_CURVES = 6.0, 5
 _PLAUSIBLE = 0.2
 # With fewer rows, cases or events for each line and covariate, residuals say little about errors.
@@ -69,7 +72,8 @@ def with_inference(
     penalty = np.r_[ridge, posterior.quadratic.dispersion / variance[kept]]
     columns, timed = posterior.dictionary.columns.take(kept), posterior.dictionary.timed[kept]
     if not timed.any():
-        return attrs.evolve(model, inference=_steady(model, columns, penalty, data))
+        steady = _steady(model, columns, penalty, posterior.quadratic.dispersion, data)
+        return attrs.evolve(model, inference=steady)
     if data.design.is_complex:
         reason = "effects change with time, and that model has no design-based errors"
         return attrs.evolve(model, withheld=reason)
@@ -102,6 +106,8 @@ def _prior_variances(posterior: Posterior, design_based: bool) -> Array:
     elif np.mean(posterior.included @ (kind == TIME) > 0) > _PLAUSIBLE:
         kept |= (kind == TIME) & (active > 0.5)
     loose = np.where(kept, _LOOSE * (posterior.typical + posterior.mean_square), 0)
+    if not kept[kind == TIME].any():
+        return np.where(kind == CURVE, posterior.mean_square * kept, loose)
     count = posterior.active.shape[1]
     information = max(posterior.quadratic.information.diagonal()[:count].mean(), 1e-300)
     share = active.clip(min(_SPARE_CURVES / count, 1))
@@ -126,7 +132,7 @@ def _leverage_of_sets(
 
 
 def _steady(
-    model: AveragedModel, columns: Columns, penalty: Array, data: MixtureData
+    model: AveragedModel, columns: Columns, penalty: Array, dispersion: float, data: MixtureData
 ) -> BasisModel:
     """The fit where no effect changes with time, with sandwich errors."""
     # Values beyond an exposure's bounds get a slope of their own, or they would tilt the line.
@@ -135,8 +141,9 @@ def _steady(
     beyond = np.full((len(bounded), 3), -1)
     beyond[:, 0] = bounded * features.width + BEYOND
     factors = np.vstack([columns.factors, beyond])
-    terms = Terms(Columns(features, factors, np.zeros(len(factors))))
-    penalty = np.r_[penalty, penalty[fixed + bounded]]
+    bends = Smooth.bends(data)
+    terms = Terms(Columns(features, factors, np.zeros(len(factors))), *bends.blocks)
+    penalty = np.r_[penalty, penalty[fixed + bounded], np.zeros(len(bends.names))]
     # A BasisModel has the covariates in their own units.
     penalty[int(model.adjustment.intercept) : fixed] /= (
         model.adjustment.transform.diagonal().clip(1e-100) ** 2
@@ -145,9 +152,18 @@ def _steady(
     # Errors under a design need every row's influence.
     some = Subsample.whole(data) if data.design.is_complex else Subsample.of(data, _SUBSAMPLE)
     design = CentredDesign.of(terms, some.data)
-    loss, ridge = design.loss, np.diag(penalty)
-    fit = newton(loss, design.columns, penalty=ridge, start=loss.start(len(ridge)), tolerance=1e-6)
-    inverse = invert(fit.information + ridge)
+    loss, coefficients = design.loss, design.loss.start(len(penalty))
+    light = bend_penalty(design, design.squares(design.columns @ coefficients), len(bends.names))
+
+    def fitted(ridge: Array, start: Array) -> tuple[Solution, Array]:
+        found = newton(loss, design.columns, penalty=np.diag(ridge), start=start, tolerance=1e-6)
+        return found, invert(found.information + np.diag(ridge))
+
+    fit, inverse = fitted(penalty + light, coefficients)
+    share = tolerable_share(light, terms, design, fit.coefficients, inverse, dispersion)
+    penalty += share * light
+    if share < 1:
+        fit, inverse = fitted(penalty, fit.coefficients)
     scores, df = loss.scores(fit.eta, design.columns), None
     if not data.design.is_complex:
         curvature = loss.derivatives(fit.eta)[2] * some.chance

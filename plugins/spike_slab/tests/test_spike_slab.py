@@ -194,3 +194,17 @@ def test_too_many_pairs_are_left_out_with_a_note_or_refused_if_asked_for():
     assert any("too many to pair" in note for note in fit.model.notes)
     with pytest.raises(mh.NotApplicable, match="pairs=False"):
         mh.fit("spike_slab", data, pairs=True)
+
+
+def test_many_slight_curves_of_one_shape_do_not_bias_the_mixture():
+    """Shrinking each a little left the estimate a standard error and a half too low."""
+    errors = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x = 0.6 * rng.normal(size=(500, 1)) + 0.8 * rng.normal(size=(500, 8))
+        y = 0.15 * np.tanh(3 * x).sum(axis=1) + rng.normal(size=500)
+        data = mh.load(pd.DataFrame(x).add_prefix("x").assign(y=y), outcome="y", exposures=["x*"])
+        truth = 0.15 * np.diff(np.tanh(3 * data.percentiles([0.25, 0.75])), axis=0).sum()
+        found = mh.fit("spike_slab", data, seed=1).effects(estimands=["mixture"])["mixture"]
+        errors.append((found.sel(stat="estimate") - truth) / found.sel(stat="se"))
+    assert abs(np.mean(errors)) < 1.1
