@@ -79,6 +79,7 @@ class Loss(Op):
 
 @register_funcify_and_cache_key(Loss)
 def _compiled_loss(op: Loss, **_: Any) -> tuple[Callable[..., tuple[Array, Array]], str]:
-    """With a key, PyTensor keeps compiled models on disk, until either source file changes."""
-    source = b"".join(Path(path).read_bytes() for path in (__file__, inspect.getfile(State)))
+    """With a key, PyTensor keeps compiled models on disk, until this file or a kernel changes."""
+    kernels = sorted(Path(inspect.getfile(State)).parent.glob("*.py"))
+    source = b"".join(path.read_bytes() for path in (Path(__file__), *kernels))
     return _loss_and_gradient, hashlib.sha256(source).hexdigest()

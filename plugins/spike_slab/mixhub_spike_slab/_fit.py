@@ -83,7 +83,7 @@ def fit_spike_slab(data: MixtureData, config: SpikeSlabConfig, context: Context)
     quadratic = _piloted(data, terms, regression, ridge, penalty)[0].quadratic
 
     def run(iterations: int) -> tuple[tuple[Posterior, AveragedModel], Convergence]:
-        context.progress(f"spike_slab: {iterations:,} sweeps a chain")
+        context.progress(f"{iterations:,} sweeps a chain")
         seeds = context.rng.integers(2**31, size=config.chains)
         posterior = Posterior.sampled(data, terms, quadratic, iterations, seeds)
         model = _averaged(posterior, adjustment, clock, config.chains, uncut, context.rng)
