@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from mixhub.contract.arrays import Mask
+    from mixhub.contract.arrays import Array, Mask
     from mixhub.data.cohort_data import CohortData
-    from mixhub.data.mixture import MixtureData
 
 
 class SeparatedLevel(NamedTuple):
@@ -26,10 +25,25 @@ class SeparatedLevel(NamedTuple):
     rows: Mask
 
 
-def extreme_rows(data: MixtureData) -> list[Mask]:
-    """The outcome's ``extremes``, such as the rows that are not cases; none if it has no bounds."""
+def extreme_rows(data: CohortData) -> list[Array]:
+    """``[row]`` for each of the outcome's ``extremes``, such as not being a case: 1 or 0. Then the
+    same within each level of a modifier, with NaN for the other rows."""
     kind = data.outcome_kind
-    return list(kind.extremes(data).values()) if np.isfinite(kind.bounds[0]) else []
+    if np.isinf(kind.bounds[0]):
+        return []
+    extremes = kind.extremes(data).values()
+    groups = [np.ones(len(data), bool), *map(data.in_level, range(len(data.levels)))]
+    return [np.where(group, rows, np.nan) for group in groups for rows in extremes]
+
+
+def separated_at(data: CohortData, covariates: Array) -> list[SeparatedLevel]:
+    """The separated levels that one person with these ``covariates [column]`` is in."""
+    found = []
+    for level in separated_levels(data):
+        own = list(data.covariate_columns[level.covariate])
+        if (covariates[own] == data.covariates[level.rows.argmax(), own]).all():
+            found.append(level)
+    return found
 
 
 def separated_levels(data: CohortData) -> list[SeparatedLevel]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixhub.contract.errors import MixhubError
 from mixhub.contract.labels import dataset, pair_coordinates
-from mixhub.data.separated_levels import separated_levels
+from mixhub.data.separated_levels import separated_at
 from mixhub.estimands.builtin import find_estimands, known_estimands
 from mixhub.estimands.contrasts import Contrast
 from mixhub.estimands.customary import scale_marks
@@ -81,11 +81,9 @@ def effects(
 
 
 def _require_cases_where_held(inquiry: Inquiry) -> None:
-    data, at = inquiry.data, inquiry.question.at
-    for level in separated_levels(data) if at else ():
-        own = list(data.covariate_columns[level.covariate])
-        held = inquiry.settings.template.covariates[0, own]
-        if level.covariate in at and (held == data.covariates[level.rows.argmax(), own]).all():
+    at, held = inquiry.question.at, inquiry.settings.template.covariates[0]
+    for level in separated_at(inquiry.data, held) if at else ():
+        if level.covariate in at:
             raise MixhubError(f"{level.note} Give at= another level.")
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from mixhub.data.separated_levels import separated_at
 from mixhub.data.small_cells import head_counts, shown_sizes
 from mixhub.estimands.intervals import COVARIANCE, POSTERIOR, Estimates
 from mixhub.estimands.pooling import rubin
@@ -28,8 +29,8 @@ def effects_by_level(inquiry: Inquiry, estimands: Sequence[Estimand]) -> dict[st
     tangents = Tangents.BY_UNIT if shared else Tangents.FEW
     fitted = {
         position: inquiry.estimate(level, [plan], tangents)
-        for position, level in enumerate(levels.values())
-        if not isinstance(level, str)
+        for position, (name, level) in enumerate(levels.items())
+        if not isinstance(level, str) and _has_cases_where_held(inquiry, name, level.completed[0])
     }
     if not fitted:
         return {}
@@ -58,6 +59,19 @@ def effects_by_level(inquiry: Inquiry, estimands: Sequence[Estimand]) -> dict[st
             variables[f"{name}_modification_p"] = dims[:-1], values[0, ..., 0]
     inquiry.labels.update(inquiry.data.level_coordinates())
     return variables
+
+
+def _has_cases_where_held(inquiry: Inquiry, name: str, data: CohortData) -> bool:
+    """If not, a caution says so: a risk of zero would pass for a certain lack of effect."""
+    if inquiry.question.average or data.outcome_kind.relative:
+        return True
+    separated = separated_at(data, inquiry.settings.template.covariates[0])
+    for each in separated:
+        inquiry.cautions.append(
+            f"No effect in level {name!r}: it has no cases, or only cases, where "
+            f"{each.covariate!r} is held. Give at= another value."
+        )
+    return not separated
 
 
 def _sizes(completed: Sequence[CohortData], modifiers: list[list[int]]) -> dict[str, Variable]:

@@ -75,17 +75,25 @@ def require_overlap(data: MixtureData) -> None:
     that to be chance. The size of any effect is then set by a penalty or prior, not by the data."""
     if data.misses_visits:
         return
-    if len(data) > 2 * _ROWS_FOR_OVERLAP and data.matched is None:  # Any overlap will do.
+    # Overlap among some rows settles it, but their separation does not.
+    if len(data) > 2 * _ROWS_FOR_OVERLAP and data.matched is None:
         sides = np.flatnonzero(data.outcome == 0), np.flatnonzero(data.outcome)
         some = np.concatenate([rows[:: 1 + len(rows) // _ROWS_FOR_OVERLAP] for rows in sides])
-        data = data.take(np.sort(some))
+        if not _complete_separation(data.take(np.sort(some))):
+            return
+    if error := _complete_separation(data):
+        raise error
+
+
+def _complete_separation(data: MixtureData) -> Separated | None:
     terms = Terms(Linear.of(data))
     try:
         _require_room(terms, data, CASES_FOR_FULL_MODEL)
         fit_basis(terms, data, intervals=False)
     except Unidentified as error:
         if isinstance(error, Separated) and error.complete:
-            raise
+            return error
+    return None
 
 
 def _require_room(terms: Terms, data: MixtureData, cases_per_term: float) -> None:

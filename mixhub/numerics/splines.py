@@ -73,7 +73,8 @@ class Spline:
         covariance = (columns.T * share) @ columns
         rest = np.linalg.svd((share * (values - share @ values) @ columns)[None])[2][1:].T
         variances, rotation = np.linalg.eigh(rest.T @ covariance @ rest)
-        kept = variances > 1e-10 * covariance.trace()  # A column with two values has no bend.
+        # A column with two values has no bend, and with one the whole trace is rounding error.
+        kept = (variances > 1e-10 * covariance.trace()) & (np.ptp(values) > 0)
         return spline.transformed(rest @ rotation[:, kept] / np.sqrt(variances[kept]))
 
     @classmethod

@@ -20,7 +20,7 @@ from mixhub.results.wording import PLAIN, Effect, effects, p_value
 def worded(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     """A frame of ``view`` with each row's effect or p value as a ``cell``.
 
-    An effect is also ``stated``, as in a sentence, and ``clear`` if its interval excludes none.
+    An effect is also ``stated`` as in a sentence, and ``clear`` if its interval excludes the null.
     """
     if "estimate" not in frame:
         return frame.assign(cell=frame["value"].map(p_value))

@@ -179,11 +179,10 @@ def _agreement(view: View, frame: pd.DataFrame) -> Iterator[str]:
             )
     values, ranks = frame[~frame["ranks"]], frame[frame["ranks"]]
     shrunken = values[np.array([bool(each.shrunken) for each in effects(view, values)], bool)]
+    own = f"The methods' own fits, before debiasing ({listed(shrunken.index)}),"
     spans = {
         "Estimates": values["estimate"] if len(values) > 1 else (),
-        f"The methods' own fits, before debiasing ({listed(shrunken.index)}),": shrunken[
-            "shrunken"
-        ],
+        own: shrunken["shrunken"],
         "Contrasts of ranks, a different estimand,": ranks["estimate"],
     }
     for subject, estimates in spans.items():

@@ -8,6 +8,8 @@ import pytest
 
 import mixhub as mh
 from mixhub.contract.records import cautions
+from mixhub.numerics import Spline
+from mixhub.numerics.debiasing import require_overlap
 from mixhub.reporting.findings import mixture_finding
 from mixhub.results.view import View
 
@@ -173,6 +175,39 @@ def test_effects_are_not_held_at_a_level_without_cases(gaps):
     np.testing.assert_allclose(fit.effects()["mixture"], fit.effects(at={"site": "c"})["mixture"])
     with pytest.raises(mh.MixhubError, match=r"'a' of 'site' has no cases.*another level"):
         fit.effects(at={"site": "a"})
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_effects_are_not_held_at_a_level_without_cases_in_one_subgroup(gaps):
+    table, rng = cohort(1)
+    table["site"], table["sex"] = np.repeat(["a", "b", "c"], [180, 100, 120]), ["F", "M"] * 200
+    spared = (table["site"] == "a") & (table["sex"] == "M")
+    table["y"] = (table["x0"] + rng.logistic(size=400) > 0) & ~spared
+    table.loc[: 5 if gaps else -1, "z"] = np.nan
+    options = {"missing": "impute", "imputations": 2} if gaps else {}
+    roles = {"outcome": "y", "exposures": "x*", "covariates": ["site", "z"], "modifier": "sex"}
+    fit = mh.fit("glm", mh.load(table, **roles, **options), seed=1)
+    usual, at_c, at_a = (fit.effects(at=at) for at in ({}, {"site": "c"}, {"site": "a"}))
+    np.testing.assert_allclose(usual["mixture_by_level"], at_c["mixture_by_level"])
+    estimates = at_a["mixture_by_level"].sel(stat="estimate")
+    assert estimates.sel(level="F").notnull().all() and estimates.sel(level="M").isnull().all()
+    assert "No effect in level 'M'" in at_a.attrs["cautions"]
+
+
+def test_a_strong_marker_of_a_rare_outcome_is_not_taken_for_separation():
+    """A line parts the 20 cases from a sample of the rest, but not from all of them."""
+    table, rng = cohort(1, rows=50_000)
+    table["y"] = table.index < 20
+    table.loc[table["y"], "x0"] = rng.uniform(3.8, 5, 20)
+    roles = {"outcome": "y", "exposures": ["x0", "x1"]}
+    require_overlap(mh.load(table, **roles))
+    with pytest.raises(mh.Unidentified, match="every row"):
+        require_overlap(mh.load(table.assign(y=table["x0"] > 3.5), **roles))
+
+
+def test_a_constant_exposure_has_no_bend():
+    """Its rounding error would be scaled up to a column of about 1e14."""
+    assert all(Spline.bends(np.full(n, 3.0), np.ones(n)).n_basis == 0 for n in range(290, 310))
 
 
 def test_survival_is_not_held_in_a_stratum_without_events():

@@ -193,8 +193,6 @@ def test_a_worker_notices_a_dead_parent_that_windows_still_names(monkeypatch):
 SCRIPT = """
 import os, pathlib, time
 import mixhub as mh
-from mixhub.estimands.question import Question
-from mixhub.fitting.apart import Imputed
 
 class Plugin:
     @mh.hookimpl

@@ -20,7 +20,7 @@ from mixhub.numerics.splines import KNOT_QUANTILES, Spline
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-    from mixhub.contract.arrays import Array, Index, IntArray, Mask
+    from mixhub.contract.arrays import Array, Index, IntArray
     from mixhub.data.files.table import Table
     from mixhub.data.options import Options
 
@@ -150,14 +150,15 @@ def indicators(codes: Array, levels: int) -> Array:
     return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == np.arange(1, levels))
 
 
-def commonest(codes: IntArray, weights: Array | None, extremes: Iterable[Mask]) -> int:
-    """The commonest code, passing over any whose rows all lie in one of the outcome's ``extremes``:
-    where there are no cases, the risk is zero whatever the exposures."""
+def commonest(codes: IntArray, weights: Array | None, extremes: Iterable[Array]) -> int:
+    """The commonest code, passing over any whose rows all lie in one of the ``extreme_rows``, while
+    another is left: where there are no cases, the risk is zero whatever the exposures."""
     counts = np.bincount(codes, weights)
-    usable = counts.copy()
     for extreme in extremes:
-        usable *= np.bincount(codes, ~extreme) > 0
-    return int((usable if usable.any() else counts).argmax())
+        inside, outside = (np.bincount(codes, extreme == flag) > 0 for flag in (1, 0))
+        if counts[outside].any():
+            counts[inside & ~outside] = 0
+    return int(counts.argmax())
 
 
 @attrs.frozen(eq=False)
@@ -175,7 +176,7 @@ class Encoding:
         smooth: Sequence[str],
         values: Array,
         weights: Array | None,
-        extremes: Sequence[Mask] = (),
+        extremes: Sequence[Array] = (),
     ) -> Encoding:
         splines, typical = {}, np.zeros(len(variables))
         for k, (variable, column) in enumerate(zip(variables, values.T, strict=True)):
@@ -185,10 +186,8 @@ class Encoding:
             distinct = np.unique(column[seen])
             if variable.levels is not None or len(distinct) <= 2:
                 codes = np.searchsorted(distinct, column[seen])
-                held = [each[seen] for each in extremes]
-                typical[k] = distinct[
-                    commonest(codes, None if weights is None else weights[seen], held)
-                ]
+                own = None if weights is None else weights[seen]
+                typical[k] = distinct[commonest(codes, own, (each[seen] for each in extremes))]
             else:
                 typical[k] = quantile(column, 0.5, weights)
             if variable.name in smooth:

@@ -75,9 +75,7 @@ def fit_constrained(
 
     point = np.tile(start, (count, 1))
     local = evaluate(point)
-    if not math.isfinite(
-        local[0]
-    ):  # A separated fit to other rows can be out of these rows' range.
+    if not math.isfinite(local[0]):  # A separated fit to other rows can be out of range in these.
         point[:] = loss.start(width)
         local = evaluate(point)
     point, local, *_ = descend(
