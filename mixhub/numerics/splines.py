@@ -66,16 +66,19 @@ class Spline:
 
     @classmethod
     def bends(cls, values: Array, weights: Array) -> "Spline":
-        """What a four-knot spline adds to a line in ``values``, as orthonormal columns."""
+        """What a four-knot spline adds to a line in ``values``, as centred, orthonormal columns."""
         spline, share = cls.unskewed(values), weights / weights.sum()
         columns = spline(values)
-        columns -= share @ columns
+        means = share @ columns
+        columns -= means
         covariance = (columns.T * share) @ columns
         rest = np.linalg.svd((share * (values - share @ values) @ columns)[None])[2][1:].T
         variances, rotation = np.linalg.eigh(rest.T @ covariance @ rest)
         # A column with two values has no bend, and with one the whole trace is rounding error.
         kept = (variances > 1e-10 * covariance.trace()) & (np.ptp(values) > 0)
-        return spline.transformed(rest @ rotation[:, kept] / np.sqrt(variances[kept]))
+        pieces = spline.pieces.copy()
+        pieces[-1] -= means
+        return cls(spline.knots, pieces @ rest @ rotation[:, kept] / np.sqrt(variances[kept]))
 
     @classmethod
     def b_spline(cls, knots: Array, degree: int = 3) -> "Spline":

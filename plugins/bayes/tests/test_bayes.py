@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -157,12 +158,11 @@ def test_the_posterior_allows_for_variance_that_grows_with_the_square_of_the_mea
     mean = np.exp(1 + 0.8 * table.x0)
     table["y"] = rng.poisson(mean * rng.gamma(1, 1, len(table)))
     data = load(table, outcome="y", kind="count")
-    fit = mh.fit("horseshoe", data, seed=1, interval="posterior", chains=1, iterations=300)
+    fit = mh.fit("horseshoe", data, seed=1, interval="posterior", chains=1, iterations=1000)
     design = np.column_stack([np.ones(len(table)), table.x0, table.x1])
-    bread = np.linalg.inv(design.T * mean.values @ design)
-    true = bread @ (design.T * (mean + mean**2).values @ design) @ bread
+    sandwich = sm.GLM(table["y"], design, family=sm.families.Poisson()).fit(cov_type="HC0").bse
     se = fit.summary()["parameters"].sel(term="x0", stat="se")
-    assert 0.6 < se / true[1, 1] ** 0.5 < 1.4
+    assert se.item() == pytest.approx(sandwich.iloc[1], rel=0.25)
 
 
 def test_a_slope_that_leans_on_the_prior_says_so():

@@ -1,5 +1,7 @@
 """Running several chains until they agree."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -7,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import repeat
 from random import Random
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
@@ -15,12 +18,15 @@ from threadpoolctl import ThreadpoolController
 from mixhub import Context
 from mixhub.numerics import Array, ChainReport, Convergence, run_chains
 
-from . import BkmrConfig, _warmup
+from . import _warmup
 from ._chain import EXACT_POINTS, SurrogateChain, Trace
 from ._design import KernelDesign
 from ._marginal import Accuracy
 from ._posterior import LARGEST_ERROR, KernelPosterior, collect, diagnose, diagnose_rough
 from ._prior import Space
+
+if TYPE_CHECKING:
+    from . import BkmrConfig
 
 LONGEST_WALK = 100  # Steps. More would mostly be lost to the walks that are rejected.
 ROUGH_STEPS = 25  # The same in a rough run, unless exposures are many.

@@ -75,7 +75,9 @@ def test_a_random_slope_matches_lmer(visits, answers):
     assert_matches(fit, expected, 1e-4, 1e-4, at={"time": 0})
     summary = fit.summary()
     found = summary[["intercept_variance", "intercept_slope_covariance", "slope_variance"]]
-    np.testing.assert_allclose(found.to_array(), np.ravel(expected["random_cov"])[[0, 1, 3]], 1e-4)
+    np.testing.assert_allclose(
+        found.to_dataarray(), np.ravel(expected["random_cov"])[[0, 1, 3]], 1e-4
+    )
     assert summary["log_likelihood"] == pytest.approx(expected["loglik"], abs=1e-4)
 
 
