@@ -146,3 +146,16 @@ def test_a_scheduler_s_limit_is_found_above_the_process_s_own_group(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(limits._control_group_limits(tmp_path)) == [3000, 2000]
+
+
+def test_a_forest_that_memory_cannot_hold_is_refused_before_it_is_grown(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 0.1e9)
+    with pytest.raises(mh.MixhubError, match=r"20,000 trees on 1,000 rows would take.*fewer trees"):
+        mh.fit("forest", noise(1000, 3), trees=20_000, seed=1)
+
+
+@pytest.mark.parametrize(("name", "exposures"), [("enet", 40), ("enet_mi", 9)])
+def test_only_a_method_with_pairs_is_told_to_do_without_them(name, exposures):
+    reason = mh.fit(name, noise(30, exposures), penalty=0.5, seed=1).effects()["interval"].item()
+    assert "Use fewer exposures" in reason
+    assert ("without pairs" in reason) == (name == "enet_mi")

@@ -18,7 +18,7 @@ from mixhub.results.outcomes import across_outcomes, each_outcome
 from mixhub.results.view import View
 
 _MOST_LISTED = 8
-_EFFECT_HEADINGS = ["estimate", "95% CI", "shrunken"]
+_EFFECT_HEADINGS = ["estimate", "95% CI", "own fit"]
 
 
 def print_data(data: CohortData) -> None:
@@ -41,13 +41,13 @@ def _effects(view: View, variable: str, by: str) -> pd.DataFrame:
 
 
 def _print_effects(table: pd.DataFrame, stub: str) -> None:
-    """A table of effects, with its column of shrunken estimates only if there are any."""
+    """A table of effects, with its column of the methods' own fits only if there are any."""
     table = table.fillna("")
-    if (table["shrunken"] == "").all():
-        table = table.drop(columns="shrunken")
+    if (table["own fit"] == "").all():
+        table = table.drop(columns="own fit")
     print_rows([stub, *table.columns], table.itertuples())
-    if "shrunken" in table:
-        print("\nshrunken: the method's own estimate. The others are before shrinkage.")
+    if "own fit" in table:
+        print("\nown fit: the method's own estimate. The others are of a full or debiased model.")
 
 
 def _print_own(result: xr.Dataset) -> None:

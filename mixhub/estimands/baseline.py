@@ -63,7 +63,7 @@ class _Shares(NamedTuple):
         )
         whole = np.hstack([edges[:, None] <= times, np.triu(np.ones((count, count - 1)))])
         partly = np.hstack([np.zeros((count, len(times))), np.eye(count, count - 1, -1)])
-        each = [np.vstack([whole, partly])] * len(present)
+        each = [sparse.coo_array(np.vstack([whole, partly]))] * len(present)
         return cls(by_step, sparse.csr_array(sparse.block_diag(each)))
 
     def sums(self, steps: Array) -> Array:

@@ -44,7 +44,7 @@ from mixhub.numerics.follow_up import LifeTable, time_bins
 from mixhub.numerics.joint_test import joint_p_value
 from mixhub.numerics.likelihood_kernels import State
 from mixhub.numerics.likelihoods import CANONICAL_LINK, Likelihood, likelihood, weighted_gram
-from mixhub.numerics.limits import require_at_most, require_size
+from mixhub.numerics.limits import require_at_most, require_memory, require_size
 from mixhub.numerics.linear import (
     independent_columns,
     invert,
@@ -166,6 +166,7 @@ __all__ = [
     "relink",
     "require_at_most",
     "require_enough_rows",
+    "require_memory",
     "require_size",
     "risk_set_means",
     "risk_totals",

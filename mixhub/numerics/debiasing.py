@@ -26,7 +26,7 @@ from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import independent_columns, invert, solve
 from mixhub.numerics.small_sample import AMPLE_CASES, has_few_cases, informative_rows
-from mixhub.numerics.terms import Linear, Terms
+from mixhub.numerics.terms import Linear, Products, Terms
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -108,7 +108,9 @@ def _require_room(terms: Terms, data: MixtureData, cases_per_term: float) -> Non
         obstacle = f"intervals are limited to {MAX_TERMS:,} terms, and this has {width:,}"
     else:
         return
-    raise Unidentified(f"{obstacle}. Use fewer exposures, or a method without pairs")
+    paired = any(isinstance(block, Products) for block in terms.blocks)
+    advice = ", or a method without pairs" if paired else ""
+    raise Unidentified(f"{obstacle}. Use fewer exposures{advice}")
 
 
 def _inference(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
 from matplotlib import ticker
 
 from mixhub.plot import style
@@ -10,6 +11,15 @@ from mixhub.plot.shown import Shown
 
 _MOST_OVERLAID = 2  # More bands would hide each other, and the lines.
 _MOST_COLUMNS = 5
+
+
+def _bands(frame: pd.DataFrame) -> str:
+    """The words for a caption, which claim only the bands that are drawn."""
+    # Some methods' bands close at the reference, which is no interval.
+    banded = (frame["lower"] < frame["upper"]).groupby(frame["method"]).any()
+    if banded.all():
+        return "with 95% bands"
+    return "with 95% bands where the method gives them" if banded.any() else "without intervals"
 
 
 @figure("curve", EFFECTS)
@@ -58,7 +68,7 @@ def curves(view: Shown, *, exposures: Sequence[str] | None = None) -> Drawing:
     drawn.supylabel(style.text(f"Predicted {view.response_label}", 40), fontsize=9)
     among, held = style.of_all(len(names), view), view.conditions(contrast=False)
     style.title(
-        drawn, f"Each exposure from its 5th to its 95th percentile{among}, with 95% bands; {held}"
+        drawn, f"Each exposure from its 5th to its 95th percentile{among}, {_bands(frame)}; {held}"
     )
     yield drawn
 
@@ -76,7 +86,7 @@ def mixture_curve(view: Shown) -> Drawing:
     drawn.supylabel(style.effect_title(view, 32), fontsize=9)
     covariates = view.conditions(contrast=False, others=False)
     style.title(
-        drawn, f"All exposures together, against their medians, with 95% bands; {covariates}"
+        drawn, f"All exposures together, against their medians, {_bands(frame)}; {covariates}"
     )
     yield drawn
 
@@ -104,7 +114,7 @@ def _over_follow_up(view: Shown, variable: str, quantity: str) -> Drawing:
         axis.set_xlabel(style.text(view.heading(view.time_column)))
     drawn.supylabel(quantity.capitalize(), fontsize=9)
     style.legend(drawn, ["Low exposure", "High exposure"])
-    style.title(drawn, f"{quantity.capitalize()} with 95% bands: {view.conditions(others=False)}")
+    style.title(drawn, f"{quantity.capitalize()} {_bands(frame)}: {view.conditions(others=False)}")
     yield drawn
 
 

@@ -143,9 +143,12 @@ def _profiles(view: View) -> Table | None:
     if not view.has("profile_value"):
         return None
     frame = parts.spread(view.frame("profile_value"), ["exposure"], "profile", "value")
+    ranks = parts.exposure_ranks(view, frame.index)
     frame = frame[["low", "held", "high"]].rename(index=view.heading, columns=capital)
     caption = "The values that the contrasts compare."
-    return parts.table(frame.reset_index(names="Exposure"), caption, supplementary=True)
+    return parts.table(
+        frame.reset_index(names="Exposure"), caption, supplementary=True, ranks=ranks
+    )
 
 
 def _by_method(views: list[View], variable: str, rows: str, what: str) -> list[Table | None]:

@@ -54,10 +54,14 @@ def table(
     grouped: bool = False,
     supplementary: bool = False,
 ) -> parts.Table | None:
-    """A table of the main analysis, whose caption names the effect."""
+    """A table of the main analysis, whose caption names the effect.
+
+    If the frame's index names exposures, they decide which rows a long table keeps.
+    """
     caption, notes = f"{what}: the {view.effect_name}.", [*footnotes.under_effects(view), *notes]
+    ranks = parts.exposure_ranks(view, frame.index)
     return parts.table(
-        frame, caption, footnotes=notes, grouped=grouped, supplementary=supplementary
+        frame, caption, footnotes=notes, grouped=grouped, supplementary=supplementary, ranks=ranks
     )
 
 
@@ -77,13 +81,12 @@ def estimand_tables(
             caption += " with 95% intervals"
         frame["method"] = frame["method"].map(view.name)
         if rows := [str(dim) for dim in values.dims if dim not in ("model", "stat")]:
-            wide = parts.spread(frame, rows, "method", "value").rename(
-                index=partial(heading_of, view)
-            )
-            frame = wide.reset_index(allow_duplicates=True)
+            wide = parts.spread(frame, rows, "method", "value")
+            ranks = parts.exposure_ranks(view, wide.index)
+            frame = wide.rename(index=partial(heading_of, view)).reset_index(allow_duplicates=True)
         else:
-            frame = frame[["method", "value"]].rename(columns={"value": "estimate"})
-        yield parts.table(frame, f"{caption}.", footnotes=notes)
+            frame, ranks = frame[["method", "value"]].rename(columns={"value": "estimate"}), None
+        yield parts.table(frame, f"{caption}.", footnotes=notes, ranks=ranks)
 
 
 def heading_of(view: View, label: Any) -> Any:

@@ -33,7 +33,8 @@ def by_variable(result: xr.Dataset, view: View) -> dict[str, list[Any]]:
         part: parts.Part
         if shown.holds_effects and (narrowed := on_scale.get((shown.name, shown.method))):
             caption = f"{caption}: the {view.effect_name}, with 95% intervals."
-            part = parts.table(_effect_table(narrowed, view), caption)
+            frame = _effect_table(narrowed, view)
+            part = parts.table(frame, caption, ranks=parts.exposure_ranks(view, frame.index))
         elif shown.values.attrs["shown_as"] == "table" or shown.values.dtype.kind != "f":
             frame = _as_table(shown, view)
             frame = parts.same_digits(frame) if shown.name in _ONE_UNIT else frame
@@ -41,7 +42,8 @@ def by_variable(result: xr.Dataset, view: View) -> dict[str, list[Any]]:
             title, *notes = re.split(
                 r"(?<=[a-z]{2}\.)(?<! al\.| vs\.) (?=[A-Z])", caption, maxsplit=1
             )
-            part = parts.table(frame, title, footnotes=notes)
+            ranks = parts.exposure_ranks(view, frame.index)
+            part = parts.table(frame, title, footnotes=notes, ranks=ranks)
         else:
             options = {"variable": shown.name, "methods": [shown.method]}
             part = parts.Picture(plot.marked, result, options)
@@ -91,6 +93,7 @@ def _effect_table(shown: Marked, view: View) -> pd.DataFrame:
     every = [*(column for _, column in labels.items()), *by_row, *own, *others]
     frame = pd.concat(every, axis=1, ignore_index=True)
     frame.columns = pd.Index([column.name for column in every], tupleize_cols=False)
+    frame.index = index
     return frame[np.any([column.notna() & (column != "") for column in own], axis=0)]
 
 
@@ -115,11 +118,14 @@ def _as_table(shown: Marked, view: View) -> pd.DataFrame:
         columns += [(capital(x.attrs.get("heading", headed(x.name))), x) for x in shown.beside]
         frame = pd.DataFrame({k: column.to_numpy() for k, (_, column) in enumerate(columns)})
         frame.columns = pd.Index([heading for heading, _ in columns])
+        frame.index = shown.values.get_index(across)
     else:
         labels = [values[dim].to_numpy() for dim in rows]
         index = pd.MultiIndex.from_product(labels, names=list(map(headed, rows)))
         wide = pd.DataFrame(values.values.reshape(len(index), -1), index, values[across].values)
-        frame = wide[np.ravel(given(values).any([across]))].reset_index(allow_duplicates=True)
+        filled = np.ravel(given(values).any([across]))
+        frame = wide[filled].reset_index(allow_duplicates=True)
+        frame.index = pd.MultiIndex.from_product([shown.values.get_index(k) for k in rows])[filled]
     if "p value" in frame:
         frame["p value"] = frame["p value"].map(p_value)
     return frame

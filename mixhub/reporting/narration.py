@@ -11,25 +11,30 @@ from mixhub.results.view import View
 from mixhub.results.wording import listed, p_equals
 
 _LEADING = 3  # Weights that a sentence gives.
+_MOST_EFFECTS = 6
 
 
 def clear_effects(view: View, variable: str, rows: str) -> str:
-    """By the plainest method that has a mixture effect, the ``rows`` whose intervals are clear."""
-    methods = [m for m in view.methods_with(variable) if m in view.methods_with("mixture")]
-    if not (methods := methods or view.methods_with(variable)):
+    """The ``rows`` whose intervals are clear, by the plainest method: if possible one that gives
+    them intervals, and of those one that has a mixture effect."""
+    if not (methods := view.methods_with(variable)):
         return ""
+    methods = list(view.frame(variable).dropna(subset="lower")["method"].unique()) or methods
+    methods = [m for m in methods if m in view.methods_with("mixture")] or methods
     own = view.of_method(lead := findings.plainest(view, methods))
     frame, what = worded(own, own.frame(variable)), "chemical group" if rows == "group" else rows
     if frame["lower"].isna().all():
         return f"{own.title(lead)} estimated the effect of each {what}, without an interval."
-    clear = frame[frame["clear"]].set_index(rows)["stated"]
-    found = [f"{effect} for {own.label(str(name))}" for name, effect in clear.items()]
+    clear = frame[frame["clear"]].set_index(rows)
+    if len(clear) > _MOST_EFFECTS:
+        clear = clear.sort_values("p_value", kind="stable")
+    found = [f"{effect} for {own.label(str(name))}" for name, effect in clear["stated"].items()]
     opening = f"By {own.sole_name}, with one {what} at a time moved from low to high,"
     if not found:
         return f"{opening} every interval was compatible with no effect."
     return (
         f"{opening} {len(found)} of {len(frame)} intervals excluded the null, without correction "
-        f"for multiple tests. The {own.effect_name} was {listed(found, 6)}."
+        f"for multiple tests. The {own.effect_name} was {listed(found, _MOST_EFFECTS)}."
     )
 
 

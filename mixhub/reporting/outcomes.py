@@ -75,6 +75,7 @@ def _together(
             frame["of"] = f"{view.heading(name)}: {footnotes.measure(view)}"
             frame["named"] = _named(view, name, across)
             if "exposure" in keys:
+                frame["rank"] = view.ranks(frame["exposure"])
                 frame["exposure"] = frame["exposure"].map(view.heading)
             pieces.append(frame)
     if not pieces:
@@ -97,6 +98,7 @@ def _together(
         footnotes=notes,
         grouped=True,
         supplementary=variable == "single" and "mixture_q" in result,
+        ranks=frame["rank"].to_numpy() if "rank" in frame else None,
     )
     if variable == "mixture" and frame["q_value"].notna().any():
         found = frame[frame["q_value"] < SIGNIFICANCE].groupby("named", sort=False)["by"]

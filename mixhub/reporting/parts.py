@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mixhub.results.view import View
 from mixhub.results.wording import alike, number
 
 _MOST_ROWS = 400
@@ -131,6 +133,13 @@ def same_digits(frame: pd.DataFrame, by_column: bool = False) -> pd.DataFrame:
     return printed
 
 
+def exposure_ranks(view: View, rows: pd.Index) -> np.ndarray | None:
+    """The ``ranks`` for a table of these rows, if they are of exposures and will not all fit."""
+    if len(rows) <= _MOST_ROWS or "exposure" not in rows.names:
+        return None
+    return view.ranks(rows.get_level_values("exposure"))
+
+
 def table(
     frame: pd.DataFrame,
     caption: str,
@@ -138,15 +147,23 @@ def table(
     footnotes: Iterable[str] = (),
     grouped: bool = False,
     supplementary: bool = False,
+    ranks: np.ndarray | None = None,
 ) -> Table | None:
     """``frame`` without its index or its empty columns; None if that leaves nothing.
 
     A column named ``(span, heading)`` stands under a spanning heading. If the rows are ``grouped``,
     the first column names each one's group, which gets a row of its own, or else is blank. A row
-    whose next cell is empty fills that row.
+    whose next cell is empty fills that row. Of too many rows, those with the lowest ``ranks`` are
+    kept, in their own order; without ranks, the first.
     """
     if frame.empty:
         return None
+    notes = [note for note in footnotes if note]
+    if len(frame) > _MOST_ROWS:
+        which = "" if ranks is None else "Selected exposures are shown, and then the strongest. "
+        notes.append(f"{which}{len(frame) - _MOST_ROWS:,} more rows are in the result file.")
+        order = np.arange(len(frame)) if ranks is None else np.argsort(ranks, kind="stable")
+        frame = frame.iloc[np.sort(order[:_MOST_ROWS])]
     groups = frame.iloc[:, 0] if grouped else [""] * len(frame)
     frame = frame.iloc[:, 1:] if grouped else frame
     filled = (frame.notna() & frame.ne("")).any().to_numpy(copy=True)
@@ -154,11 +171,8 @@ def table(
         return None
     filled[0] |= grouped
     frame = frame.loc[:, filled]
-    columns = [list(map(number, column.tolist())) for _, column in frame[:_MOST_ROWS].items()]
+    columns = [list(map(number, column.tolist())) for _, column in frame.items()]
     names = [name if isinstance(name, tuple) else ("", name) for name in frame.columns]
-    notes = [note for note in footnotes if note]
-    if len(frame) > _MOST_ROWS:
-        notes.append(f"{len(frame) - _MOST_ROWS:,} more rows are in the result file.")
     return Table(
         caption=caption,
         headings=[str(heading) for _, heading in names],

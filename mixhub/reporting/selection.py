@@ -39,7 +39,9 @@ def of_exposures(result: xr.Dataset, view: View) -> list[Part]:
 
 
 def _consensus(result: xr.Dataset, view: View) -> Table | None:
-    frame = tables.table(result, "consensus").rename(index=view.heading)
+    frame = tables.table(result, "consensus").rename_axis("exposure")
+    ranks = parts.exposure_ranks(view, frame.index)
+    frame = frame.rename(index=view.heading)
     if frame["selected"].isna().all():
         return None
     voters = result["consensus"].attrs.get("voters", "methods")
@@ -53,11 +55,13 @@ def _consensus(result: xr.Dataset, view: View) -> Table | None:
         frame.map(lambda x: fixed(x, 2)).rename(columns=headings).reset_index(names="Exposure"),
         f"Consensus across {voters}.",
         footnotes=["It is not a test: most selectors also pick from noise."],
+        ranks=ranks,
     )
 
 
 def _importance(view: View) -> Table | None:
     wide = parts.spread(view.frame("importance"), ["exposure"], "method", "value")
+    ranks = parts.exposure_ranks(view, wide.index)
     wide = parts.same_digits(wide, by_column=True).rename(index=view.heading, columns=view.title)
     # Inclusion probabilities are a result that papers print. Other importances are only ranks.
     bayesian = view.has("expected_false_share")
@@ -66,6 +70,7 @@ def _importance(view: View) -> Table | None:
         "Importance of each exposure.",
         footnotes=[_IMPORTANCE],
         supplementary=not bayesian,
+        ranks=ranks,
     )
 
 

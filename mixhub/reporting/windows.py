@@ -62,6 +62,7 @@ def described(views: Sequence[View], result: xr.Dataset) -> Iterator[Part]:
         tests = parts.table(
             wide.rename(index=view.heading, columns=view.title).reset_index(names="Exposure"),
             "P values for a difference between an exposure's windows, from Wald tests.",
+            ranks=parts.exposure_ranks(view, wide.index),
         )
         yield from introduced(" ".join(_differences(view, frame)), tests)
 
@@ -82,10 +83,10 @@ def _effects(view: View, variable: str, what: str) -> Table | None:
     frame = estimates.worded(view, view.frame(variable))
     frame["exposure"] = frame.get("exposure", "")
     wide = estimates.side_by_side(view, frame, ["exposure", "window"], "method")
-    wide = wide.rename(index=view.heading, level="exposure").rename(index=str, level="window")
+    named = wide.rename(index=view.heading, level="exposure").rename(index=str, level="window")
     return estimates.table(
         view,
-        wide.reset_index(names=["", "Window"]),
+        named.reset_index(names=["", "Window"]).set_axis(wide.index),
         f"{what}, at {view.result.attrs['profile_contrast']}",
         [footnotes.adjustment(view)],
         grouped=True,

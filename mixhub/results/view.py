@@ -197,3 +197,18 @@ class View(Names):
             size = abs(xr.apply_ufunc(np.log, estimate) if self.is_ratio else estimate)
         ranks = pd.DataFrame(size.transpose("model", "exposure").to_numpy()).rank(axis=1).mean()
         return list(exposures[np.sort(np.argsort(-ranks.to_numpy(), kind="stable")[:most])])
+
+    def ranks(self, exposures: pd.Index | pd.Series) -> np.ndarray:
+        """From 0: those that most methods select, and then by their best rank in any method."""
+        known = pd.DataFrame({"picks": 0.0, "best": np.inf}, pd.Index(exposures).unique())
+        if self.has("selected"):
+            known["picks"] = self.frame("selected").query("value >= 0.5")["exposure"].value_counts()
+        for frame in map(self.frame, filter(self.has, ("single", "importance", "weight"))):
+            size = frame["value"] if "value" in frame else frame["estimate"]
+            if "estimate" in frame and self.is_ratio:
+                size = np.maximum(size, 1 / size)
+            place = size.abs().groupby(frame["method"]).rank(method="max", ascending=False)
+            best = place.groupby(frame["exposure"]).min().reindex(known.index)
+            known["best"] = np.fmin(known["best"], best)
+        order = known.sort_values(["picks", "best"], ascending=[False, True]).index
+        return order.get_indexer(pd.Index(exposures))

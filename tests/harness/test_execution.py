@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import pickle
 import queue
@@ -371,3 +372,13 @@ def test_an_imputations_fit_travels_without_its_rows(gaps, offer, line, registry
     assert b"Line" in sent
     for column in completed[1].exposures, completed[1].outcome, completed[1].percentiles.values:
         assert column.tobytes(order="A")[:64] not in sent
+
+
+def test_a_child_process_exits_without_waiting_for_its_idle_worker():
+    """As a Dask worker must. The idle one would otherwise hold it for five minutes."""
+    job = workers.PickledJob("token", pickle.dumps(abs), None)
+    child = multiprocessing.get_context("spawn").Process(target=workers.run, args=(job, -1))
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0

@@ -168,7 +168,8 @@ def test_an_interval_stands_beside_its_own_estimate(result, capsys):
     assert "glm | -11.0% (-17.7%, -3.8%); own fit +0.0%" in text["The mixture's effect"]
     for printer in summaries.print_comparison, summaries.print_fit:
         printer(result)
-        assert "-11.0% -17.7% to -3.8% +0.0%" in " ".join(capsys.readouterr().out.split())
+        printed = " ".join(capsys.readouterr().out.split())
+        assert "-11.0% -17.7% to -3.8% +0.0%" in printed and "95% CI own fit" in printed
 
 
 def test_a_logged_outcome_is_a_percent_change_everywhere(result, capsys):
@@ -236,3 +237,35 @@ def test_a_detection_limit_is_called_a_median(table):
 )
 def test_an_estimate_and_its_limits_share_a_precision(scale, values, expected):
     assert " ".join(wording.amounts(View(xr.Dataset(), scale), values)).strip() == expected
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """The last exposures act, and there are too many for the lasso to have intervals."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 70))).add_prefix("x")
+    table["y"] = table["x68"] - table["x69"] + rng.normal(size=60) / 5
+    methods = [mh.method("lasso", penalty=0.3), "single_exposure"]
+    return mh.compare(mh.load(table, outcome="y", exposures="x*"), methods, **QUICK)
+
+
+def test_a_long_table_keeps_the_selected_exposures_and_then_the_strongest(wide, monkeypatch):
+    monkeypatch.setattr(parts, "_MOST_ROWS", 3)
+    wide = wide.copy(deep=True)
+    wide["selected"][:] = wide["exposure"] == "x50"
+    tables = [p for s in report.sections(wide) for p in s.parts if isinstance(p, parts.Table)]
+    for caption in "Each exposure at", "Consensus", "Importance", "The values that":
+        (table,) = (table for table in tables if table.caption.startswith(caption))
+        assert sorted(row.cells[0] for row in table.rows) == ["x50", "x68", "x69"]
+        assert "67 more rows" in table.footnotes[-1]
+
+
+def test_single_effects_are_told_by_a_method_with_intervals(wide):
+    text = said(wide)["Single exposures"].splitlines()[0]
+    assert "intervals excluded the null" in text and "for x68" in text and "for x69" in text
+
+
+def test_a_caption_claims_only_the_bands_that_are_drawn(wide):
+    for plot in mh.plot.curves, mh.plot.mixture_curve:
+        assert "without intervals" in plot(wide.sel(model=["lasso"])).caption
+    assert "bands where the method gives" in mh.plot.curves(wide, exposures=["x69"]).caption

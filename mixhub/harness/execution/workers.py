@@ -1,7 +1,7 @@
 """Worker processes, each of which can hang or die without harming the others."""
 
 import contextlib
-import multiprocessing
+import multiprocessing.util
 import os
 import pickle
 import signal
@@ -58,6 +58,9 @@ class _Worker:
     def __init__(self) -> None:
         # Dask's workers are daemons, which may start no process. Ours exit with their parent.
         multiprocessing.current_process().daemon = False
+        # Such a parent waits for its children before loky's own exit handler can end them. The
+        # priority puts this before the closing of the queues, which have 10.
+        multiprocessing.util.Finalize(None, _dismiss_idle, exitpriority=20)
         self.token = ""
         self.executor = loky.ProcessPoolExecutor(
             1, timeout=_IDLE_SECONDS, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT
@@ -117,6 +120,12 @@ def stop(token: str) -> None:
         _stopped.add(token)
         for worker in [worker for worker, job in _busy.items() if job == token]:
             worker.kill()
+
+
+def _dismiss_idle() -> None:
+    with _lock:
+        while _idle:
+            _idle.pop().executor.shutdown(kill_workers=True)
 
 
 def _checked_out(token: str) -> _Worker:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 import mixhub
-from mixhub.numerics import Predictors
+from mixhub.numerics import Predictors, require_memory
 
 from ._adjustment import Offset, expected_exposures
 from ._descent import Nodes, add_permutation_losses, pooled_means
@@ -173,7 +173,14 @@ def fit_forest(data: MixtureData, config: ForestConfig, context: Context) -> For
         return tree, bag.astype(np.uint8)
 
     seeds = context.rng.integers(2**63, size=config.trees).tolist()
-    trees, bags = zip(*in_threads(grow, seeds, context.cores), strict=True)
+    # A tree's size depends on the data, so the first stands for all. Joining them makes a copy.
+    tree, bag = grow(seeds[0])
+    require_memory(
+        2 * config.trees * sum(part.nbytes for part in (*tree, bag)) / 8,
+        f"A forest of {config.trees:,} trees on {len(data):,} rows",
+        "Use fewer trees, or a larger node_size.",
+    )
+    trees, bags = zip((tree, bag), *in_threads(grow, seeds[1:], context.cores), strict=True)
     return ForestModel(
         link=link,
         config=config,
