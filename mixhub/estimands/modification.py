@@ -40,16 +40,18 @@ def effects_by_level(inquiry: Inquiry, estimands: Sequence[Estimand]) -> dict[st
     for position, each in enumerate(inquiry.data.levels):
         modifiers.setdefault(each.modifier, []).append(position)
     variables = _sizes(inquiry.fit.completed, list(modifiers.values()))
+    varied = [k for k in fitted if _every_exposure_varies(inquiry, k)]
     for name, contrast in plan.contrasts.items():
         tables = {k: inquiry.summarise(each, name, contrast).table for k, each in fitted.items()}
         missing = np.full_like(next(iter(tables.values())), np.nan)
-        stacked = np.array([tables.get(k, missing) for k in range(len(levels))])
+        known = fitted.keys() if "exposure" in contrast.dims else varied
+        stacked = np.array([tables[k] if k in known else missing for k in range(len(levels))])
         dims, values = inquiry.variable(stacked, contrast)
         inquiry.labels.update(contrast.labels)
         variables[f"{name}_by_level"] = ("level", *dims), values
         p_values = np.full((len(modifiers), *missing.shape[:-1]), np.nan)
         for p_value, positions in zip(p_values, modifiers.values(), strict=True):
-            if compared := [fitted[k] for k in positions if k in fitted]:
+            if compared := [fitted[k] for k in positions if k in known]:
                 p_value[:] = modification_p_value(compared, name, aligned)
         dims, values = inquiry.variable(p_values[..., None], contrast)
         if len(modifiers) > 1:
@@ -72,6 +74,18 @@ def _has_cases_where_held(inquiry: Inquiry, name: str, data: CohortData) -> bool
             f"{each.covariate!r} is held. Give at= another value."
         )
     return not separated
+
+
+def _every_exposure_varies(inquiry: Inquiry, position: int) -> bool:
+    """If not, a caution says so: a method that shrinks would take its effect there to be zero."""
+    data = inquiry.fit.completed[0]
+    constant = np.ptp(data.exposures[data.in_level(position)], axis=0) == 0
+    if constant.any():
+        inquiry.cautions.append(
+            f"No joint effect in level {data.modifier_levels[position]!r}: "
+            f"{data.exposure_names[constant.argmax()]!r} has one value there. Leave it out."
+        )
+    return not constant.any()
 
 
 def _sizes(completed: Sequence[CohortData], modifiers: list[list[int]]) -> dict[str, Variable]:

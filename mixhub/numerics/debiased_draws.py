@@ -134,7 +134,7 @@ def debiased_members(
 
 def _pairs(data: MixtureData, link: str) -> Terms:
     """Without squares, a product of close exposures would stand in for the curve of either."""
-    count = np.count_nonzero(np.ptp(data.exposures, axis=0))
+    count = int(np.count_nonzero(np.ptp(data.exposures, axis=0)))
     _require_room(data, link, count * (count + 3) // 2)
     lines = _centred_lines(data)
     products = Products.of(data, np.column_stack(np.triu_indices(count, 1)), lines)

@@ -232,3 +232,17 @@ def test_complete_separation_fails_and_names_only_its_cause(method, second, name
     cause = "Separation" if method == "wqs" else f"Separation: {named} predicts 'y' .* every row"
     with pytest.raises(mh.Unidentified, match=cause):
         mh.fit(method, data, seed=1).effects()
+
+
+def test_a_subgroup_in_which_an_exposure_is_constant_has_no_mixture_effect():
+    rng = np.random.default_rng(0)
+    male = np.arange(400) % 2
+    table = pd.DataFrame({"x0": rng.normal(size=400), "x1": male * rng.normal(size=400)})
+    table = table.assign(male=male, y=table.x0 + table.x1 + rng.normal(size=400))
+    effects = mh.fit("mars", mh.load(table, outcome="y", exposures="x*", modifier="male")).effects()
+    women, men = effects["mixture_by_level"].sel(stat="estimate", scale="difference")
+    assert np.isnan(women)
+    assert men > 1
+    assert effects["mixture_modification_p"].isnull().all()
+    assert effects["single_by_level"].sel(exposure="x0", stat="se").notnull().all()
+    assert "'x1' has one value there" in effects.attrs["cautions"]
