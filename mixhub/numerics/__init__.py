@@ -71,6 +71,7 @@ from mixhub.numerics.splines import Spline
 from mixhub.numerics.terms import (
     Chosen,
     Covariates,
+    CubedComponent,
     Linear,
     Mapped,
     Products,
@@ -106,6 +107,7 @@ __all__ = [
     "Convergence",
     "Covariates",
     "CoxLikelihood",
+    "CubedComponent",
     "Folds",
     "IntArray",
     "LifeTable",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mixhub.data.mixture import MixtureData, Rows
 
 _CELLS_AT_ONCE = 1_000_000
+_FARTHEST = 4.0  # Standard deviations. The cube of an outlier would fit that row and no other.
 _CACHED_ROWS = 4096  # Each block writes a part of every row.
 _WORTH_COMPILING = 200_000  # Cells.
 
@@ -186,6 +187,33 @@ class Mapped:
 
     def __call__(self, rows: Rows) -> Array:
         return (self.base(rows) - self.center) @ self.matrix
+
+
+@attrs.frozen(eq=False)
+class CubedComponent:
+    """The cube of the exposures' first principal component.
+
+    Correlated exposures move together, so their products of three are all much like this one term.
+    Left out, those products bend the splines, and the mixture's contrast with them.
+    """
+
+    means: Array
+    loadings: Array
+    names = ("component^3",)
+    #: The squared z above which it is kept: Akaike's. Always in, it widens intervals by up to 40%.
+    WORTHWHILE = 2.0
+
+    @classmethod
+    def of(cls, exposures: Array) -> CubedComponent:
+        means = exposures.mean(axis=0)
+        spread = np.where(np.ptp(exposures, axis=0) > 0, exposures.std(axis=0), np.inf)
+        standardised = (exposures - means) / spread
+        variances, axes = np.linalg.eigh(standardised.T @ standardised / len(exposures))
+        return cls(means, axes[:, -1] / spread / np.sqrt(max(variances[-1], 1)))
+
+    def __call__(self, rows: Rows) -> Array:
+        component = (rows.exposures - self.means) @ self.loadings
+        return component.clip(-_FARTHEST, _FARTHEST)[:, None] ** 3
 
 
 @attrs.frozen(eq=False)

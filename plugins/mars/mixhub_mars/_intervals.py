@@ -20,6 +20,7 @@ from mixhub.numerics import (
     MAX_TERMS,
     BasisModel,
     CentredDesign,
+    CubedComponent,
     Linear,
     Products,
     Smooth,
@@ -38,8 +39,6 @@ if TYPE_CHECKING:
 
 # A score statistic. The best of m useless hinges reaches about 2 log m, and m is in the thousands.
 _BEYOND_DOUBT = 16.0
-_AKAIKE = 2.0
-_FARTHEST = 4.0  # Standard deviations. The cube of an outlier would fit that row and no other.
 
 
 @attrs.frozen(eq=False)
@@ -55,31 +54,6 @@ class LogTime:
         return np.log(rows.period)[:, None] - self.centre
 
 
-@attrs.frozen(eq=False)
-class CubedComponent:
-    """The cube of the exposures' first principal component.
-
-    Correlated exposures move together, so their products of three are all much like this one term.
-    Left out, those products bend the splines, and the mixture's contrast with them.
-    """
-
-    means: Array
-    loadings: Array
-    names = ("component^3",)
-
-    @classmethod
-    def of(cls, exposures: Array) -> CubedComponent:
-        means = exposures.mean(axis=0)
-        spread = np.where(np.ptp(exposures, axis=0) > 0, exposures.std(axis=0), np.inf)
-        standardised = (exposures - means) / spread
-        variances, axes = np.linalg.eigh(standardised.T @ standardised / len(exposures))
-        return cls(means, axes[:, -1] / spread / np.sqrt(max(variances[-1], 1)))
-
-    def __call__(self, rows: Rows) -> Array:
-        component = (rows.exposures - self.means) @ self.loadings
-        return component.clip(-_FARTHEST, _FARTHEST)[:, None] ** 3
-
-
 def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel:
     """Raises ``Unidentified`` if the data cannot carry even a spline for each exposure."""
     adjusts = np.array(
@@ -89,7 +63,7 @@ def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel
     doubtful: dict[Term, float] = {_among(found, ~adjusts): _BEYOND_DOUBT}
     if not paired:
         return _with_sure_terms(always, doubtful, data)
-    doubtful[CubedComponent.of(data.exposures)] = _AKAIKE
+    doubtful[CubedComponent.of(data.exposures)] = CubedComponent.WORTHWHILE
     if data.period is not None:
         always.append(Tensor(Linear.of(data), LogTime(float(np.log(data.period).mean()))))
     width = len(data.covariate_names) + len(Terms(*always).names) + len(data.pairs)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from mixhub import numerics
+from mixhub import MixhubError, numerics
 
 from ._chain import bin_columns, choose_cuts
 
@@ -23,7 +23,8 @@ _ROWS_PER_LINE = 10  # Or cases. With fewer, lines that are not shrunk overfit.
 
 @attrs.frozen(eq=False)
 class SmoothPart:
-    """The exposures' standardised lines, their products with log time, and ``slight`` bends.
+    """The exposures' standardised lines, their products with log time, perhaps a term for their
+    products of three, and ``slight`` bends.
 
     ``limits [(least, mean, greatest, SD), exposure]``; ``log_time`` is a mean and SD.
     """
@@ -31,6 +32,7 @@ class SmoothPart:
     limits: Array
     bends: list[numerics.Spline]
     log_time: tuple[float, float] | None
+    cube: numerics.CubedComponent | None
 
     @classmethod
     def of(cls, data: MixtureData) -> SmoothPart:
@@ -41,7 +43,7 @@ class SmoothPart:
             log_time = of_events.mean(), of_events.std() or 1.0
         limits = np.array([z.min(axis=0), z.mean(axis=0), z.max(axis=0), sd])
         bends = [numerics.Spline.bends(values, data.weights) for values in z.T]
-        return cls(limits, bends, log_time)
+        return cls(limits, bends, log_time, _cube_if_needed(data))
 
     @property
     def slight(self) -> int:
@@ -55,7 +57,24 @@ class SmoothPart:
         if self.log_time is not None and rows.period is not None:
             centre, spread = self.log_time
             blocks.append(lines * (np.log(rows.period)[:, None] - centre) / spread)
+        if self.cube is not None:
+            blocks.append(self.cube(rows))
         return blocks + [basis(values) for basis, values in zip(self.bends, z.T, strict=True)]
+
+
+def _cube_if_needed(data: MixtureData) -> numerics.CubedComponent | None:
+    """Small trees miss a smooth product of three, which then bends the splines."""
+    cube = numerics.CubedComponent.of(data.exposures)
+    terms = numerics.Terms(numerics.Linear.of(data), numerics.Smooth.bends(data), cube)
+    if len(terms.names) > numerics.MAX_TERMS:
+        return None
+    try:
+        model = numerics.full_model(terms, data)
+    except MixhubError:
+        return None
+    assert model.covariance is not None
+    needed = model.coefficients[-1] ** 2 > cube.WORTHWHILE * model.covariance[-1, -1]
+    return cube if needed else None
 
 
 @attrs.frozen(eq=False)
