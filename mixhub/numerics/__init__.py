@@ -80,6 +80,7 @@ from mixhub.numerics.terms import (
     Term,
     Terms,
 )
+from mixhub.numerics.threads import in_threads
 from mixhub.numerics.tune import (
     Folds,
     Tuning,
@@ -149,6 +150,7 @@ __all__ = [
     "held_out_deviance",
     "held_out_masks",
     "identified_fit",
+    "in_threads",
     "independent_columns",
     "informative_rows",
     "invert",

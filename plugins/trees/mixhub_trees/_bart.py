@@ -23,6 +23,7 @@ from scipy import optimize, special
 
 import mixhub
 from mixhub import numerics
+from mixhub.numerics import in_threads
 
 from ._chain import UNIFORM, TreeChain, depth_prior
 from ._draws import Draws
@@ -30,7 +31,6 @@ from ._inputs import Inputs
 from ._leaves import with_precision
 from ._likelihoods import Gaussian, Logit, OutcomeModel, Probit
 from ._moves import Prior
-from ._threads import in_threads
 
 if TYPE_CHECKING:
     import xarray as xr

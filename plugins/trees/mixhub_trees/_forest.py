@@ -12,12 +12,11 @@ import numpy as np
 from scipy import special, stats
 
 import mixhub
-from mixhub.numerics import Predictors, require_memory
+from mixhub.numerics import Predictors, in_threads, require_memory
 
 from ._adjustment import Offset, expected_exposures
 from ._descent import Nodes, add_permutation_losses, pooled_means
 from ._growth import Sorted, grow_tree
-from ._threads import in_threads
 
 if TYPE_CHECKING:
     import xarray as xr
