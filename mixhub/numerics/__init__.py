@@ -62,6 +62,7 @@ from mixhub.numerics.predictors import Predictors
 from mixhub.numerics.quantile_scores import ProductScores, QuantileScores, signed_weights
 from mixhub.numerics.reml import cautious, choose_smoothing, given_smoothing
 from mixhub.numerics.small_sample import (
+    effective_rows,
     has_few_cases,
     informative_rows,
     is_nearly_quadratic,
@@ -142,6 +143,7 @@ __all__ = [
     "derivatives",
     "descend",
     "determinant_slope",
+    "effective_rows",
     "firth",
     "fit_basis",
     "full_model",

@@ -79,6 +79,9 @@ class CentredDesign:
     def uncentred(self, coefficients: Array) -> Array:
         return uncentred(coefficients, self.center, self.loss.has_intercept)
 
+    def uncentred_covariance(self, covariance: Array) -> Array:
+        return self.uncentred(self.uncentred(covariance).T)
+
     def centred(self, coefficients: Array) -> Array:
         return uncentred(coefficients, -self.center, self.loss.has_intercept)
 

@@ -24,6 +24,11 @@ def informative_rows(data: MixtureData) -> int:
     return data.outcome_kind.informative_rows(data.outcome)
 
 
+def effective_rows(weights: Array) -> float:
+    """How many rows of equal weight would give a mean as precise (Kish 1965)."""
+    return weights.sum() ** 2 / (weights @ weights)
+
+
 def has_few_cases(data: MixtureData, terms: float) -> bool:
     """Whether maximum likelihood may overstate the effects of so many terms.
 
@@ -81,7 +86,7 @@ def sandwich_df(
         true = np.bincount(unit, variance * lever**2)
         taken = absorbed(lever) if by_row is None else np.bincount(unit, by_row * lever**2)
         seen = (true - taken).clip(1e-12 * true.sum())
-        dfs.append(max(freedom * seen.sum() ** 2 / (seen @ seen), 1))
+        dfs.append(max(freedom * effective_rows(seen), 1))
         biases.append(inflation * seen.sum() / true.sum())
     nominal, least = special.stdtrit(dfs, [[0.975], [0.96]]) / np.sqrt(biases)
     # The typical coefficient gets 95%, and the worst 92%. A stratified cluster survey has a

@@ -126,6 +126,9 @@ class OutcomeKind(abc.ABC):
     def scales(self, data: MixtureData) -> dict[str, Measure]:
         """The scales of effects, the usual one first."""
 
+    def usual_scale(self, data: MixtureData) -> str:
+        return next(iter(self.scales(data)))
+
     def scale_on(self, link: str, data: MixtureData) -> Scale | None:
         """The scale on which a difference in the linear predictor is the effect."""
         suitable = [each.scale for each in self.scales(data).values() if each.link == link]

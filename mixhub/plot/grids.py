@@ -1,6 +1,5 @@
 """A study's measures across its settings, and its intervals replicate by replicate."""
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +41,7 @@ def measures(
     if metrics is not None:
         shown = chosen("metric", metrics, known)
     else:
-        own = json.loads(view.result.attrs["options"]).get("metrics", ())
+        own = view.options.get("metrics", ())
         shown = [metric for metric in (*own, *usual) if metric in known]
     if not shown:
         raise NothingToShow(f"Name this study's metrics=. {suggest('', known)}")

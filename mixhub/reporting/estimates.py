@@ -29,7 +29,7 @@ def worded(view: View, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(
         cell=[str(each) for each in found],
         stated=[f"{each.estimate} ({words})" for each, words in zip(found, intervals, strict=True)],
-        clear=(frame["lower"] > view.null) | (frame["upper"] < view.null),
+        clear=view.excludes_null(frame),
     )
 
 

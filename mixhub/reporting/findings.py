@@ -56,8 +56,8 @@ def mixture_finding(views: Sequence[View]) -> list[str]:
     case = outcome_kind(about["kind"]).case
     cases = f" ({counted(about['cases'], case)})" if case else ""
     unit = "participants"
-    if about.get("people", about["rows"]) < about["rows"]:
-        unit, cases = "observations", f" of {about['people']:,} people{cases}"
+    if view.has_repeats:
+        unit, cases = "observations", f" of {view.people:,} people{cases}"
     headline = (
         f"With {_moved(view)} at {attributes['profile_contrast']}, {'; '.join(claims)}. This is "
         f"an association in {about['rows']:,} {unit}{cases}, adjusted only for the covariates "
@@ -246,13 +246,17 @@ def picks(view: View) -> dict[str, list[str]]:
     }
 
 
+def at_rate(view: View, method: str, rate: float) -> str:
+    return f"{view.name(method)}, at a false discovery rate of {100 * rate:g}%"
+
+
 def selection_findings(view: View) -> Iterator[str]:
     """The picks of the methods that control their errors. The others pick from noise too."""
     rates, shares = view.by_method("target_fdr"), view.by_method("expected_false_share")
     for method, names in picks(view).items():
         if np.isnan(rates[method]):
             continue
-        who = f"{view.name(method)}, at a false discovery rate of {100 * rates[method]:g}%"
+        who = at_rate(view, method, rates[method])
         if not names:
             alone = " on its own" if signal_findings(view) else ""
             yield f"No exposure is selected{alone} by {who}."

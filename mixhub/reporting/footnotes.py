@@ -1,6 +1,5 @@
 """What the tables of effects say in their headings and below their last row."""
 
-import json
 from collections.abc import Iterable
 
 from mixhub.estimands.intervals import POSTERIOR
@@ -35,7 +34,7 @@ def adjustment(view: View) -> str:
 
 def covariate_sets(view: View) -> dict[str, list[str]]:
     """Those that the user named."""
-    return json.loads(view.result.attrs["options"]).get("covariate_sets", {})
+    return view.options.get("covariate_sets", {})
 
 
 def time_scale(view: View) -> str:
@@ -56,7 +55,7 @@ def under_effects(view: View, main: bool = True) -> list[str]:
             f"(conditional on {group}): the effect for {group}s with the same random effects. "
             "Other methods average over the population, which brings an odds ratio nearer to 1."
         )
-    if main and "weights" in about["options"]:
+    if main and view.is_weighted:
         notes.append("Estimates are weighted, and any counts are not.")
     if main and about["imputations"] > 1:
         notes.append(f"Pooled over {about['imputations']} imputations.")

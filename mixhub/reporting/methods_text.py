@@ -147,7 +147,7 @@ def _by_option(view: View, sentences: dict[str, str]) -> Iterator[str]:
 def _outcome(view: View) -> Iterator[str]:
     about, loaded = view.about, view.about["options"]
     name = view.label(about["outcome"])
-    who = f"{about.get('people', about['rows']):,} participants"
+    who = f"{view.people:,} participants"
     if "subset" in loaded:
         who += f" with {view.relabelled(loaded['subset'])}"
     what = outcome_kind(about["kind"]).as_analysed.format(column=name, outcome=view.outcome)
@@ -219,7 +219,7 @@ def _adjustment(view: View) -> Iterator[str]:
     if steps.str.startswith("Missing").any():
         other = "other " if missing else ""
         yield f"Participants who lacked any {other}variable of the analysis were excluded."
-    if "weights" in loaded:
+    if view.is_weighted:
         yield f"Analyses were weighted, with the weights in {view.label(loaded['weights'])}."
     design = [f"{x} ({view.label(loaded[x])})" for x in ("strata", "clusters") if x in loaded]
     if "replicate_weights" in loaded:
@@ -250,7 +250,7 @@ def described_methods(result: xr.Dataset) -> Iterator[str]:
 
 def chosen_options(method: xr.Dataset) -> str:
     settings = json.loads(method["method_options"].item())
-    return ", ".join(f"{k} = {v}" for k, v in settings.items() if k not in ("name", "label"))
+    return ", ".join(f"{k} = {v}" for k, v in settings.items())
 
 
 def _models(views: Sequence[View]) -> Iterator[str]:
@@ -284,7 +284,7 @@ def _estimates(view: View) -> Iterator[str]:
 
 
 def _further_analyses(view: View) -> Iterator[str]:
-    options = json.loads(view.result.attrs["options"])
+    options = view.options
     if view.has("proportional_hazards_global"):
         yield "We checked proportional hazards by score tests of a change in each effect with time."
     if view.has("mixture_by_level") or view.has("single_by_level"):
@@ -325,7 +325,7 @@ def _further_analyses(view: View) -> Iterator[str]:
 
 def case_definition(view: View) -> str:
     """Who counts as a case in the held-out measures, where the outcome does not say."""
-    options = json.loads(view.result.attrs["options"])
+    options = view.options
     if cases := view.wording.get("cases"):
         return f"For auc and the odds ratios, {cases}."
     if not outcome_kind(view.about["kind"]).takes_cut:

@@ -53,21 +53,13 @@ def _stored(view: View, name: str) -> pd.DataFrame:
     return flat_table(view.result, name) if f"data_{name}" in view.result.attrs else pd.DataFrame()
 
 
-def _is_weighted(view: View) -> bool:
-    return "weights" in view.about["options"]
-
-
-def _has_repeats(view: View) -> bool:
-    return bool(view.about.get("people", view.about["rows"]) < view.about["rows"])
-
-
 def _counted(view: View) -> str:
     """What the rows are."""
-    return "observations" if _has_repeats(view) else "participants"
+    return "observations" if view.has_repeats else "participants"
 
 
 def _size(view: View, rows: float, people: float) -> str:
-    if _has_repeats(view):
+    if view.has_repeats:
         return f"({rows:,.0f} observations of {people:,.0f} participants)"
     return f"(n = {rows:,.0f})"
 
@@ -76,8 +68,8 @@ def _analysed(view: View) -> str:
     about, flow = view.about, _stored(view, "flow")
     rows, offered = about["rows"], flow["remaining"].iloc[0]
     words = f"{rows:,} participants"
-    if _has_repeats(view):
-        words = f"{rows:,} observations of {about['people']:,} participants"
+    if view.has_repeats:
+        words = f"{rows:,} observations of {view.people:,} participants"
     if case := outcome_kind(about["kind"]).case:
         words += f", with {counted(about['cases'], case)}"
     if about.get("competing") is not None:
@@ -96,7 +88,7 @@ def _follow_up(view: View) -> str:
     time = times.iloc[0]
     median, low, high = alike(time[["median", "p25", "p75"]], time["median"])
     median = f"{median} {view.time_unit}".strip()
-    which = "weighted median" if _is_weighted(view) else "median"
+    which = "weighted median" if view.is_weighted else "median"
     return f"The {which} follow-up was {median}, with quartiles of {low} and {high}."
 
 
@@ -135,7 +127,7 @@ def _about_exposures(view: View) -> str:
 
 def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
     overall = _stored(view, "table_one")
-    everyone = _size(view, view.about["rows"], view.about.get("people", view.about["rows"]))
+    everyone = _size(view, view.about["rows"], view.people)
     columns: dict[Any, pd.DataFrame] = {f"Overall\n{everyone}": overall}
     caption, tests = "Characteristics of the participants.", None
     if by_group is not None:
@@ -171,11 +163,11 @@ def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
             lines.append(group | {"Characteristic": stub} | found | about)
     frame = pd.DataFrame(lines)
     notes = ["SD, standard deviation; IQR, interquartile range."]
-    if _has_repeats(view):
+    if view.has_repeats:
         notes.append(_OF_OBSERVATIONS)
     if "competing" in view.about["options"]:
         notes.append("Those who had a competing event are counted as without the event.")
-    if _is_weighted(view):
+    if view.is_weighted:
         notes.append("Counts are unweighted; percentages, means and percentiles are weighted.")
     if view.about["imputations"] > 1:
         notes.append("Values are as observed, before imputation.")
@@ -249,9 +241,9 @@ def _exposures(view: View) -> Table | None:
             "CI, confidence interval; LOD, limit of detection, or its range where it varies.",
             "Non-detects enter the geometric mean at their substituted values.",
         ]
-    if _has_repeats(view):
+    if view.has_repeats:
         notes.append(_OF_OBSERVATIONS)
-    if _is_weighted(view):
+    if view.is_weighted:
         notes.append("All but n are weighted.")
     return table(pd.DataFrame(lines), "Distribution of the exposures.", footnotes=notes)
 

@@ -103,7 +103,7 @@ def _supported(views: Sequence[View]) -> pd.DataFrame | None:
         tests["selected"] = views[0].frame("pair_selected").set_index(["method", "pair"])["value"]
     frames = [view.frame("interaction") for view in views if view.has("interaction")]
     if frames and len(bounded := pd.concat(frames).dropna(subset="lower")):
-        apart = (bounded["lower"] > views[0].null) | (bounded["upper"] < views[0].null)
+        apart = views[0].excludes_null(bounded)
         tests["excludes"] = bounded.assign(apart=apart).groupby(["method", "pair"])["apart"].any()
     if not tests:
         return None

@@ -1,6 +1,5 @@
 """The reports of a study and of advice."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
@@ -59,7 +58,7 @@ def study_sections(result: xr.Dataset) -> Iterator[Section]:
         yield Section("Each setting", [Picture(plot.zipper, result), *each, notes], "supplement")
     else:
         yield Section("Diagnostics", [_by_method(fullest), notes])
-    parameters = in_words(json.loads(result.attrs["options"])["parameters"])
+    parameters = in_words(view.options["parameters"])
     details = "; ".join(filter(None, [parameters, result.attrs["citation"]]))
     design = f"{result.attrs['scenario']} ({details})" if details else result.attrs["scenario"]
     contrasts = dict.fromkeys(own.attrs["profile"] for own in settings.values())
@@ -137,7 +136,7 @@ def _differences(view: View) -> Part:
         found = differences(view.result)
     except NothingToShow:
         return None
-    own = json.loads(view.result.attrs["options"]).get("metrics", ())
+    own = view.options.get("metrics", ())
     caption = (
         f"Differences from {view.result.indexes['model'][0]} on the same data sets, and the "
         "relative gain in precision (Monte Carlo error)."
@@ -185,7 +184,7 @@ def power(result: xr.Dataset) -> Table | None:
 
 
 def advice_sections(result: xr.Dataset) -> Iterator[Section]:
-    view, options = View.of(result), json.loads(result.attrs["options"])
+    view = View.of(result)
     opening = (
         "Effects were planted in your own exposures and covariates. The real association with "
         f"{view.label(result.attrs['outcome'])} was never looked at, so following this advice "
@@ -204,6 +203,7 @@ def advice_sections(result: xr.Dataset) -> Iterator[Section]:
     single = single.rename(index=view.heading).reset_index(allow_duplicates=True)
     by_exposure = parts.table(single, "The same by exposure.", supplementary=True)
     yield Section("Power", [power(result), by_exposure, Points(remarks(result))])
+    options = view.options
     yield from _methods(
         result,
         f"In each of {options['replicates']} replicates of each shape, {options['active']} random "

@@ -9,6 +9,7 @@ import xarray as xr
 
 from mixhub import plot
 from mixhub.reporting import estimates, footnotes, parts
+from mixhub.reporting.findings import at_rate
 from mixhub.reporting.parts import Cited, Part, Picture, Table, introduced
 from mixhub.results.view import View
 from mixhub.results.wording import SIGNIFICANCE, listed, p_equals
@@ -35,7 +36,7 @@ def findings(view: View) -> Iterator[str]:
             for name in selected.indexes["exposure"]
             if (own := runs(list(selected.indexes["window"]), selected.sel(exposure=name).data))
         ]
-        who = f"{view.name(str(method))}, at a false discovery rate of {100 * rate:g}%"
+        who = at_rate(view, str(method), rate)
         if named:
             yield f"Windows selected by {who}: {'; '.join(named)}."
         else:

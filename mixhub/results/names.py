@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from mixhub.contract.model_record import target_quantile
@@ -39,6 +40,24 @@ class Names:
     def about(self) -> dict:
         """The description of the data; empty for a single fit's result."""
         return json.loads(self.result.attrs.get("data", "{}"))
+
+    @functools.cached_property
+    def options(self) -> dict:
+        """Those of the call that made the result."""
+        return json.loads(self.result.attrs.get("options", "{}"))
+
+    @property
+    def people(self) -> int:
+        """How many gave the rows."""
+        return self.about.get("people", self.about["rows"])
+
+    @property
+    def has_repeats(self) -> bool:
+        return self.people < self.about["rows"]
+
+    @property
+    def is_weighted(self) -> bool:
+        return "weights" in self.about["options"]
 
     @functools.cached_property
     def _labels(self) -> dict[str, str]:
@@ -101,6 +120,10 @@ class Names:
     @property
     def null(self) -> float:
         return self.scale.null
+
+    def excludes_null(self, effects: pd.DataFrame) -> pd.Series:
+        """Whether each row's interval lies wholly on one side of no effect."""
+        return (effects["lower"] > self.null) | (effects["upper"] < self.null)
 
     @property
     def outcome(self) -> str:
@@ -214,8 +237,7 @@ class Names:
 
     def is_unweighted(self, method: str) -> bool:
         """Whether the method was asked to ignore a survey design."""
-        options = json.loads(self.result.attrs.get("options", "{}"))
-        described = options.get("methods") or [options.get("method", {})]
+        described = self.options.get("methods") or [self.options.get("method", {})]
         return any(each.get("label") == method and each.get("unweighted") for each in described)
 
     def title(self, method: str) -> str:

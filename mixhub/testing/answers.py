@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from mixhub.contract.arrays import Array
-from mixhub.contract.records import Estimate
+from mixhub.contract.records import SCALES, Estimate
 from mixhub.data.mixture import MixtureData, Rows
 from mixhub.fitting.fit import Fit
 from mixhub.fitting.fitted import Fitted
@@ -73,11 +73,11 @@ def intervals(fit: Fit, *estimands: str) -> dict[str, tuple[float, float]]:
     found = {}
     if estimands and fit.fits[0].record.target is not None:
         effects = fit.effects(estimands=list(estimands), resamples=20)
-        usual = next(iter(fit.data.outcome_kind.scales(fit.data).values())).scale
+        usual = SCALES[fit.data.outcome_kind.usual_scale(fit.data)]
         for name in sorted(set(estimands) & set(map(str, effects))):
             table = effects[name].sel(stat=["lower", "upper"]).transpose(..., "stat")
             limits = table.to_numpy().reshape(-1, 2)[0]
-            lower, upper = np.log(limits) if usual and usual.is_ratio else limits
+            lower, upper = np.log(limits) if usual.is_ratio else limits
             found[f"the {name} effect"] = (lower + upper) / 2, (upper - lower) / 3.92
     for each in own_estimates(fit):
         working = np.log if each.scale.is_ratio else np.asarray

@@ -11,6 +11,7 @@ from mixhub.numerics import (
     CentredDesign,
     Linear,
     Terms,
+    effective_rows,
     fit_basis,
     invert,
     quantile,
@@ -65,7 +66,7 @@ def _with_errors(
     """Powell's (1991) sandwich. That of statsmodels gives every row the same density at its
     quantile, and so is wrong just where quantiles have different slopes."""
     data, columns, weights = design.data, design.columns, design.data.weights
-    rows = weights.sum() ** 2 / (weights**2).sum()
+    rows = effective_rows(weights)
     if rows * min(q, 1 - q) < (least := max(_ROWS_BEYOND, 2 * columns.shape[1])):
         reason = f"fewer than {least} rows lie beyond the quantile; choose a q nearer 0.5"
         return attrs.evolve(model, withheld=reason)

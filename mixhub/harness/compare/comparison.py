@@ -32,7 +32,7 @@ from mixhub.harness.execution.runner import Execution
 from mixhub.harness.execution.tasks import Attempt
 from mixhub.harness.scoring import Cut, Scorer
 from mixhub.numerics.limits import require_memory
-from mixhub.numerics.small_sample import informative_rows
+from mixhub.numerics.small_sample import effective_rows, informative_rows
 from mixhub.results import tables
 from mixhub.results.join import prefixed
 from mixhub.results.outcomes import stack_outcomes
@@ -277,9 +277,8 @@ class Plan:
 
 
 def _enough_splits(data: CohortData, test_size: float) -> int:
-    """Clusters and unequal weights count for as many rows as they are worth (Kish 1965)."""
-    by_unit = np.bincount(data.unit, data.weights)
-    worth = by_unit.sum() ** 2 / (by_unit @ by_unit) / len(data)
+    """Clusters and unequal weights count for as many rows as they are worth."""
+    worth = effective_rows(np.bincount(data.unit, data.weights)) / len(data)
     each = max(test_size * worth * informative_rows(data), 1)
     return int(np.clip(np.ceil(round(_HELD_OUT_IN_ALL / each, 6)), _FEWEST_SPLITS, _MOST_SPLITS))
 

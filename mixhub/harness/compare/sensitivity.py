@@ -85,7 +85,7 @@ def sensitivity(
     described |= {"early_events": early_events, "extreme_values": extreme_values}
     result = job.run(Journal(execution, registry), [True] * len(chosen))
     return result.assign(lineup.describe_methods(chosen, registry)).assign_attrs(
-        default_scale=next(iter(data.outcome_kind.scales(data))),
+        default_scale=data.outcome_kind.usual_scale(data),
         **describe_profile(settings, question, question.times(completed[0])),
         **lineup.result_stamp("sensitivity", chosen, registry, described, seed, data.fingerprint()),
         **tables.describe(data),

@@ -87,7 +87,7 @@ def window_measures(
     truth = replicate.true_contrasts[name][windows.measured][:, 0, 0]
     table = tables[name][windows.measured][:, 0, 0]
     estimate, lower, upper = (table[:, STATS.index(k)] for k in ("estimate", "lower", "upper"))
-    scale = next(iter(replicate.training.outcome_kind.scales(replicate.training)))
+    scale = replicate.training.outcome_kind.usual_scale(replicate.training)
     if SCALES[scale].is_ratio:
         estimate, lower, upper = np.log([estimate, lower, upper])
     found = {"window_rmse": float(np.sqrt(np.mean((estimate - truth) ** 2)))}

@@ -182,7 +182,7 @@ def _about(first: Replicate) -> dict[str, Any]:
         "kind": training.kind,
         "rows": len(training),
         "test_rows": int(first.simulation.test),
-        "default_scale": next(iter(training.outcome_kind.scales(training))),
+        "default_scale": training.outcome_kind.usual_scale(training),
         **describe_profile(first.settings, first.question, first.question.times(training)),
     }
 

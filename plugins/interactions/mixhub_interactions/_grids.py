@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mixhub.numerics import Array, Likelihood
+from mixhub.numerics import Array, Likelihood, effective_rows
 
 # The smallest penalties cost the most, and overfit. A grid is left after this many candidates in
 # a row whose held-out deviance, in units of the dispersion, is this far above the best.
@@ -23,7 +23,7 @@ def finished(deviances: Array, loss: Likelihood, usual: int, early_stop: bool) -
     least = deviances.min()
     if len(deviances) >= usual:
         return bool(deviances[-1] > least)
-    weights, floor = loss.weights, loss.least_dispersion
+    floor = loss.least_dispersion
     dispersion = 1.0 if floor is None else max(least, floor)
-    margin = _MARGIN * dispersion * (weights @ weights) / weights.sum() ** 2
+    margin = _MARGIN * dispersion / effective_rows(loss.weights)
     return early_stop and bool(deviances[-_PATIENCE:].min() > least + margin)

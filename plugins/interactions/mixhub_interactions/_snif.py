@@ -15,7 +15,14 @@ import attrs
 import numpy as np
 
 from mixhub import Note
-from mixhub.numerics import Array, IntArray, Likelihood, informative_rows, require_size
+from mixhub.numerics import (
+    Array,
+    IntArray,
+    Likelihood,
+    effective_rows,
+    informative_rows,
+    require_size,
+)
 
 from ._candidates import Refit, Scores
 from ._features import FeatureProducts, Features, columns, mains
@@ -62,8 +69,7 @@ class Criterion:
 
     @classmethod
     def of(cls, data: MixtureData, loss: Likelihood, name: str) -> Criterion:
-        total = data.weights.sum()
-        size = total**2 / (data.weights @ data.weights)
+        size, total = effective_rows(data.weights), data.weights.sum()
         counted = size * (data.weights @ data.outcome / total if data.outcome_kind.timed else 1)
         floor = 1e-12 * total * data.outcome.var() + 1e-300 if loss.quadratic else None
         return cls(size, total, np.log(max(counted, 2)) if name == "bic" else 2.0, floor)

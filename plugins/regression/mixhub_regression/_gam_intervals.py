@@ -81,7 +81,7 @@ def with_errors(
     """``inverse`` is V and ``ridge`` P's diagonal; ``covariance`` is before any dispersion."""
     eta, edf, dispersion = residuals
     if not model.robust:
-        covariance = dispersion * design.uncentred(design.uncentred(covariance).T)
+        covariance = dispersion * design.uncentred_covariance(covariance)
         return attrs.evolve(model, covariance=covariance)
     if not design.data.design.is_complex and design.loss.free_variance:
         errors = design.jackknife_errors(eta, inverse, dispersion, ridge)

@@ -105,7 +105,7 @@ def _with_errors(
     data, influence = design.data, design.uncentred(fit.influence.T).T
     nested = len(np.unique(data.unit)) < len(random.groups)
     if not (robust or nested or data.design.is_survey):
-        covariance = design.uncentred(design.uncentred(fit.covariance).T)
+        covariance = design.uncentred_covariance(fit.covariance)
         df = _between_within_df(fit, design, random)
         return attrs.evolve(
             model, covariance=covariance, influence=influence, df=df, models_clusters=True
