@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mixhub.outcomes import Measure
 
 _PAIRS_AT_ONCE = 512
+_CELLS_AT_ONCE = 64  # Neighbouring cells differ in few of a wide model's terms.
 _ROUNDING = 1e-12
 # What a model rules out, such as a product that it lacks, is zero and not rounding error.
 _RULED_OUT = 1e-11
@@ -70,9 +71,9 @@ class Contrast(NamedTuple):
         return Spread(total, working.linearised)
 
     @property
-    def is_difference_in_means(self) -> bool:
+    def is_linear_in_means(self) -> bool:
         plain = all((m.quantity, m.link) == ("mean", "identity") for m in self.measures.values())
-        return plain and len(self.plus) == len(self.minus) and self.relative_to is None
+        return plain and self.relative_to is None
 
     def moved(self, move: Callable[[IntArray], IntArray]) -> Contrast:
         """The contrast with ``move`` applied to every array of positions."""
@@ -96,7 +97,8 @@ class Plan:
         """Each contrast as ``[draw, *dims, time, scale]`` on the working scales.
 
         Many pairs are taken a block at a time, and keep only the length of their tangents: every
-        draw at every corner would fill the memory.
+        draw at every corner would fill the memory. A linear model of them is so wide that the same
+        goes for its other contrasts, unless windows need their covariances for a test.
         """
         if self._rules_out_interaction(fitted):
             return self._without_interaction(fitted, tangents)
@@ -104,8 +106,10 @@ class Plan:
         count = max((len(each.plus[0]) for each in paired.values()), default=0)
         if count <= _PAIRS_AT_ONCE:
             return self.contrast(self.predict(fitted, tangents))
-        found = others(fitted, tangents) if (others := self.without(paired)) else {}
-        blocks = []
+        found, blocks = {}, []
+        if others := self.without(paired):
+            direct = others._direct(fitted, tangents) if fitted.data.windows is None else None
+            found = direct or others(fitted, tangents)
         for first in range(0, count, _PAIRS_AT_ONCE):
             cut = itemgetter(slice(first, first + _PAIRS_AT_ONCE))
             block = self.only({name: each.moved(cut) for name, each in paired.items()})
@@ -117,7 +121,8 @@ class Plan:
         contrast, record = self.contrasts.get("interaction"), fitted.record
         if contrast is None or not (record.additive and record.exposures_apart):
             return False
-        return fitted.link == "identity" and contrast.is_difference_in_means
+        balanced = len(contrast.plus) == len(contrast.minus)
+        return fitted.link == "identity" and balanced and contrast.is_linear_in_means
 
     def _without_interaction(self, fitted: Fitted, tangents: Tangents) -> dict[str, Spread]:
         found = others(fitted, tangents) if (others := self.without({"interaction"})) else {}
@@ -129,28 +134,23 @@ class Plan:
         return {name: found[name] for name in self.contrasts}
 
     def _marginal(self, fitted: Fitted, tangents: Tangents) -> dict[str, Spread]:
-        """Each contrast with one tangent. Where it is linear in a model's predictions, its
-        gradient is formed first: a pair's involves only a few of the many parameters."""
-        linear = all(each.is_difference_in_means for each in self.contrasts.values())
+        """Each contrast with one tangent."""
+        found = self._direct(fitted, tangents) or self(fitted, tangents)
+        return {name: each.marginal() for name, each in found.items()}
+
+    def _direct(self, fitted: Fitted, tangents: Tangents) -> dict[str, Spread] | None:
+        """The same from the covariance itself, without its root, if the contrasts are linear in a
+        model's predictions. Each involves only a few of the many parameters."""
+        linear = all(each.is_linear_in_means for each in self.contrasts.values())
         linear &= fitted.link == "identity" and not (self.average or fitted.design_based)
         gradient = None
         if linear and tangents is not Tangents.NONE:
             gradient = fitted.gradient(self.profiles.rows(slice(None)))
         if gradient is None or (covariance := fitted.record.covariance) is None:
-            return {name: each.marginal() for name, each in self(fitted, tangents).items()}
+            return None
         found = {}
         for name, point in self(fitted).items():
-            each = self.contrasts[name]
-            slope = gradient[each.plus[0]]
-            size = np.maximum(slope.max(axis=0), -slope.min(axis=0))
-            for positions in each.plus[1:]:
-                slope += gradient[positions]
-            for positions in each.minus:
-                slope -= gradient[positions]
-            used = np.flatnonzero(np.abs(slope).max(axis=0) > _RULED_OUT * size)
-            slope = np.where(np.abs(slope[:, used]) > _RULED_OUT * size[used], slope[:, used], 0)
-            variance = np.einsum("ij,ij->i", slope @ covariance[np.ix_(used, used)], slope)
-            se = np.sqrt(variance.clip(0))[:, None, None] / each.per
+            se = np.sqrt(_variances(self.contrasts[name], gradient, covariance))[..., None, None]
             found[name] = Spread(np.stack(np.broadcast_arrays(point.values[0], se)), True)
         return found
 
@@ -193,6 +193,32 @@ class Plan:
             )
             for name, each in self.contrasts.items()
         }
+
+
+def _variances(contrast: Contrast, gradient: Array, covariance: Array) -> Array:
+    """``[*dims]``, from ``gradient [profile, parameter]``, if it ``is_linear_in_means``."""
+    plus, minus = [*map(np.ravel, contrast.plus)], [*map(np.ravel, contrast.minus)]
+    variances = np.zeros(len(plus[0]))
+    least = _RULED_OUT * np.maximum(gradient.max(axis=0), -gradient.min(axis=0))
+    if not minus:  # A response has every parameter: take it as the first, plus a difference.
+        plus, minus = plus[:1], [np.full_like(plus[0], plus[0][0])]
+        with_first = gradient @ (covariance @ gradient[plus[0][0]])
+        variances += 2 * with_first[plus[0]] - with_first[minus[0]]
+    for first in range(0, len(variances), _CELLS_AT_ONCE):
+        cells = slice(first, first + _CELLS_AT_ONCE)
+        slope = gradient[plus[0][cells]]
+        for positions in plus[1:]:
+            slope += gradient[positions[cells]]
+        for positions in minus:
+            slope -= gradient[positions[cells]]
+        used = np.flatnonzero(np.maximum(slope.max(axis=0), -slope.min(axis=0)) > least)
+        own, rounding = covariance, least
+        if len(used) < len(covariance) / 4:
+            slope, own, rounding = slope[:, used], own[np.ix_(used, used)], least[used]
+        slope[np.abs(slope) <= rounding] = 0
+        variances[cells] += np.einsum("ij,ij->i", slope @ own, slope)
+    per = contrast.per if contrast.minus else 1.0
+    return variances.clip(0).reshape(np.shape(contrast.plus[0])) / per**2
 
 
 def offered(fitted: Fitted, estimands: Sequence[Estimand]) -> list[Estimand]:

@@ -119,8 +119,8 @@ class Estimates:
         return self.interval.source == POSTERIOR
 
     def deviations(self, name: str) -> Array:
-        """``[direction, ...]`` whose cross products are the covariance; of many pairs, only the
-        variances."""
+        """``[direction, ...]`` whose cross products are the covariance; beside many pairs, only
+        the variances."""
         spread = self.spread[name]
         if self.scale is None:
             return spread

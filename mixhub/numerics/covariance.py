@@ -99,8 +99,11 @@ class CentredDesign:
         """``[column]``: the information's diagonal, or for a profiled loss a little more."""
         return np.einsum("i,ij,ij->j", self.loss.derivatives(eta)[2], self.columns, self.columns)
 
-    def needs_sandwich(self, eta: Array, inverse: Array, dispersion: float) -> bool:
-        """Whether the design, or the residuals at ``eta``, rule out the model's own errors."""
+    def needs_sandwich(
+        self, eta: Array, inverse: Array, dispersion: float, levers: Array | None = None
+    ) -> bool:
+        """Whether the design, or the residuals at ``eta``, rule out the model's own errors.
+        ``levers`` are ``columns @ inverse``, if that is at hand."""
         if self.data.design.is_complex or not self.loss.free_variance:
             return self.data.design.is_complex
         if not self.loss.quadratic and is_overdispersed(dispersion, len(eta)):
@@ -113,6 +116,7 @@ class CentredDesign:
             inverse,
             self.first_term,
             wary=not self.loss.quadratic,
+            levers=levers,
         )
 
     def errors(
@@ -137,8 +141,9 @@ class CentredDesign:
         """
         data = self.data
         robust = robust or data.design.is_complex
-        influence, half = None, self.uncentred(inverse)
+        influence = None
         if robust or len(inverse) <= _MAX_UNUSED_INFLUENCE:
+            half = self.uncentred(inverse)
             lever = (half if bread is None else self.uncentred(bread)).T
             if scores is None:  # In place, since they are as large as the design.
                 influence = self.loss.scores(eta, self.columns)
@@ -147,11 +152,7 @@ class CentredDesign:
             else:
                 influence = scores @ lever
         if not robust:
-            covariance = half  # Changed in place, since it can be large.
-            if self.loss.has_intercept:
-                covariance[:, 0] -= covariance @ self.center
-            covariance *= dispersion
-            return Errors(covariance=covariance, influence=influence, df=df or np.inf, robust=False)
+            return self._own_errors(inverse, dispersion, influence, df)
         assert influence is not None
         if shrunken and (empty := in_empty_cell(data)).any():
             influence[empty] = np.sqrt(dispersion) * self._claimed_scores(eta)[empty] @ lever
@@ -177,10 +178,27 @@ class CentredDesign:
     ) -> tuple[Errors, bool]:
         """``errors``, with what is ``given``; or else the jackknife's and True, if neither
         ``robust`` nor a design decides and the residuals call for a sandwich."""
-        undecided = robust is None and not self.data.design.is_complex
-        if undecided and self.needs_sandwich(eta, inverse, dispersion):
+        if robust is not None or self.data.design.is_complex or not self.loss.free_variance:
+            return self.errors(eta, inverse, dispersion, robust=bool(robust), **given), False
+        # One product serves the test and the influence. It costs more than the rest of the fit.
+        levers = self.columns @ inverse if len(inverse) <= _MAX_UNUSED_INFLUENCE else None
+        if self.needs_sandwich(eta, inverse, dispersion, levers):
+            del levers
             return self.jackknife_errors(eta, inverse, dispersion, given.get("ridge")), True
-        return self.errors(eta, inverse, dispersion, robust=bool(robust), **given), False
+        if levers is None or any(given.get(name) is not None for name in ("scores", "bread")):
+            return self.errors(eta, inverse, dispersion, **given), False
+        levers[:, : int(self.loss.has_intercept)] -= levers @ self.center[:, None]
+        levers *= -self.loss.derivatives(eta)[1][:, None]
+        return self._own_errors(inverse, dispersion, levers, given.get("df")), False
+
+    def _own_errors(
+        self, inverse: Array, dispersion: float, influence: Array | None, df: float | None
+    ) -> Errors:
+        covariance = dispersion * inverse
+        if self.loss.has_intercept:  # Uncentred in place, since it can be large.
+            covariance[0] -= self.center @ covariance
+            covariance[:, 0] -= covariance @ self.center
+        return Errors(covariance=covariance, influence=influence, df=df or np.inf, robust=False)
 
     def jackknife_errors(
         self, eta: Array, inverse: Array, dispersion: float, ridge: Array | None = None

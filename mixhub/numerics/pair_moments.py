@@ -6,10 +6,13 @@ depend on the order of its factors. So each is summed once, with its factors in 
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import blas
 
+from mixhub.numerics.compiled import kernel
 from mixhub.numerics.terms import Products
 
 if TYPE_CHECKING:
@@ -19,8 +22,7 @@ if TYPE_CHECKING:
 
 _FEWEST_FACTORS = 40
 _FURTHEST_MEAN = 20.0  # In standard deviations. Centring afterwards loses about its square.
-_ROWS_AT_ONCE = 1024
-_STRIP = 8  # Second factors that share one matrix product.
+_ROWS_AT_ONCE = 256
 
 
 def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
@@ -40,35 +42,70 @@ def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
     information = np.empty((columns.shape[1],) * 2)
     information[others] = (columns[:, others].T * weights) @ columns
     information[:, others] = information[others].T
-    _fill_moments(factors, weights, np.sort(block.pairs, axis=1), information[own, own])
     # With s the centred columns' sums, sum(w (c + m)(c + m)') = sum(w c c') + m h' + h m'.
     center = design.center[own]
     half = (weights @ columns)[own] + center * weights.sum() / 2
-    for row, own_center, own_half in zip(information[own, own], center, half, strict=True):
-        row -= own_center * half + own_half * center
+    moments, pairs = _fourth_moments(factors, weights), np.sort(block.pairs, axis=1)
+    _fill(*moments, pairs, center, half, information, own.start)
     return information
 
 
-def _fill_moments(factors: Array, weights: Array, pairs: IntArray, out: Array) -> None:
-    """``out [pair, pair]``: weighted sums of products of four ``factors [row, factor]``."""
+def _rectangles(low: int, high: int) -> list[tuple[int, int, int, int]]:
+    """The limits of j and of k in rectangles that tile ``low <= j <= k < high``. They are as large
+    as they can be, since each is one matrix product."""
+    if high - low == 1:
+        return [(low, high, low, high)]
+    middle = (low + high) // 2
+    return [*_rectangles(low, middle), (low, middle, middle, high), *_rectangles(middle, high)]
+
+
+def _fourth_moments(factors: Array, weights: Array) -> tuple[Array, IntArray, IntArray]:
+    """Weighted sums of products of ``factors [row, factor]``, with ``start`` and ``stride``. That
+    of factors i <= j <= k <= m is at ``start[j, k] + i * stride[j, k] + m``."""
     count = factors.shape[1]
     # The two smaller factors are listed by the second of them, and the two larger by the first.
-    (second, first), third = np.tril_indices(count), np.triu_indices(count)[0]
-    smaller, larger = (each.searchsorted(np.arange(count + 1)) for each in (second, third))
-    moments, room = np.zeros((len(first), len(third))), np.empty((len(third), _ROWS_AT_ONCE))
-    for start in range(0, len(factors), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    smaller = np.cumsum(np.arange(count + 1))
+    larger = smaller[-1] - smaller[::-1]
+    moments = np.zeros(math.comb(count + 3, 4))
+    (start, stride), blocks, filled = np.zeros((2, count, count), int), [], 0
+    for j0, j1, k0, k1 in _rectangles(0, count):
+        height, width = smaller[j1] - smaller[j0], larger[k1] - larger[k0]
+        sums = moments[filled : filled + height * width].reshape(height, width)
+        blocks.append((slice(smaller[j0], smaller[j1]), slice(larger[k0], larger[k1]), sums))
+        down, across = smaller[j0:j1] - smaller[j0], larger[k0:k1] - larger[k0] - np.arange(k0, k1)
+        start[j0:j1, k0:k1], stride[j0:j1, k0:k1] = filled + down[:, None] * width + across, width
+        filled += sums.size
+    room = np.empty(2 * smaller[-1] * _ROWS_AT_ONCE)
+    for first in range(0, len(factors), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
         values = np.ascontiguousarray(factors[rows].T)
-        weighted, right = values * weights[rows], room[:, : values.shape[1]]
+        weighted = values * weights[rows]
+        left, right = room[: 2 * smaller[-1] * values.shape[1]].reshape(2, smaller[-1], -1)
         for k in range(count):
+            np.multiply(weighted[k], values[: k + 1], out=left[smaller[k] : smaller[k + 1]])
             np.multiply(values[k], values[k:], out=right[larger[k] : larger[k + 1]])
-        for j in range(0, count, _STRIP):
-            strip = slice(smaller[j], smaller[min(j + _STRIP, count)])
-            left = weighted[first[strip]]
-            left *= values[second[strip]]
-            moments[strip, larger[j] :] += left @ right[larger[j] :].T
-    c, d = np.ascontiguousarray(pairs.T)
-    for row, (a, b) in zip(out, pairs, strict=True):
-        inner = np.maximum(a, c), np.minimum(b, d)
-        j, k = np.minimum(*inner), np.maximum(*inner)
-        row[:] = moments[smaller[j] + np.minimum(a, c), larger[k] + np.maximum(b, d) - k]
+        for lower, upper, sums in blocks:
+            blas.dgemm(1, right[upper].T, left[lower].T, 1, sums.T, trans_a=True, overwrite_c=True)
+    return moments, start, stride
+
+
+@kernel
+def _fill(
+    moments: Array,
+    start: IntArray,
+    stride: IntArray,
+    pairs: IntArray,
+    center: Array,
+    half: Array,
+    information: Array,
+    first: int,
+) -> None:
+    """Write the centred pairs' block, which begins at row and column ``first``."""
+    for row in range(len(pairs)):
+        a, b = pairs[row, 0], pairs[row, 1]
+        for column in range(len(pairs)):
+            c, d = pairs[column, 0], pairs[column, 1]
+            j, k = min(max(a, c), min(b, d)), max(max(a, c), min(b, d))
+            moment = moments[start[j, k] + min(a, c) * stride[j, k] + max(b, d)]
+            shift = center[row] * half[column] + half[row] * center[column]
+            information[first + row, first + column] = moment - shift
