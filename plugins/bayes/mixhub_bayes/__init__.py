@@ -1,7 +1,4 @@
-"""Bayesian index and shrinkage models, written in PyMC.
-
-This is also the worked example of wrapping a PyMC model: ``_horseshoe.py`` is one whole method.
-"""
+"""Bayesian index and shrinkage models, sampled by Hamiltonian Monte Carlo."""
 
 from __future__ import annotations
 
@@ -116,7 +113,7 @@ def mixhub_methods() -> list[MethodSpec]:
 
 @hookimpl
 def mixhub_fit(method: str, data: MixtureData, config: Any, context: Context) -> PosteriorModel:
-    # Late, because PyMC takes seconds to import.
+    # Late, so that listing methods does not load numba.
     from ._horseshoe import fit_horseshoe
     from ._wqs import fit_bayes_wqs
 

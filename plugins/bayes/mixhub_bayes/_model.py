@@ -1,4 +1,4 @@
-"""Fitted models. They hold only arrays, so they pickle, and predict without PyMC."""
+"""Fitted models. They hold only arrays, so they pickle."""
 
 from __future__ import annotations
 

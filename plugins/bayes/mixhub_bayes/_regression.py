@@ -3,7 +3,9 @@
     eta = adjusters @ adjustment + terms @ effects,    adjustment ~ Normal(0, 10^2)
     log likelihood = -loss(eta) / dispersion
 
-The loss is core's for the outcome. A method declares its ``effects`` and passes them to `observe`.
+The loss is core's for the outcome. The adjustment is sampled as its departure from what the
+effects imply, in standard errors. That is only a change of variables, but spares the sampler every
+correlation with the covariates.
 """
 
 from __future__ import annotations
@@ -12,8 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from mixhub import Note
@@ -33,11 +33,11 @@ from mixhub.numerics import (
 )
 
 from ._debias import debias
-from ._likelihood import Loss, packed
-from ._sampling import Inputs, Samples, padded, room_for, sample
+from ._density import Posterior, Prior, effects_at
+from ._sampling import Samples, sample
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
     from mixhub import Context, MixtureData
 
@@ -51,33 +51,6 @@ def require_few_terms(count: int) -> None:
     require_at_most(count, MAX_TERMS, "terms", "Use a method that needs no sampler, such as enet")
 
 
-def observe(inputs: Inputs, effects: Any, adjusters: int, reported: Any = None) -> None:
-    """Inside a ``pm.Model``: add the intercept, covariates and outcome to ``effects [term]``.
-
-    The draws that are kept are those of the ``reported`` effects, if they are other ones.
-    """
-    # Sampled as their departure from what the effects imply, in standard errors. That is only a
-    # change of variables, but spares the sampler every correlation with the covariates.
-    departure = pm.Flat("departure", shape=adjusters)
-
-    def adjusted(effects: Any) -> Any:
-        implied = inputs["origin"] - inputs["confounding"] @ effects
-        return pt.concatenate([implied + inputs["spread"] @ departure, effects])
-
-    coefficients = adjusted(effects)
-    adjustment = coefficients[:adjusters] / inputs["adjustment_sd"]
-    pm.Potential("adjustment_prior", -0.5 * pt.sum(adjustment**2))
-    kept = coefficients if reported is None else adjusted(reported)
-    pm.Deterministic("coefficients", kept * inputs["used"])
-
-    # Only a continuous outcome has a variance to estimate; for the others this term vanishes.
-    excess = inputs["continuous"] * pm.Normal("log_excess_dispersion", 0, 3)
-    dispersion = pm.Deterministic("dispersion", inputs["pilot_dispersion"] * pt.exp(excess))
-    eta = inputs["design"] @ coefficients
-    loss: Any = Loss().make_node(eta, inputs["reals"], inputs["integers"]).outputs[0]
-    pm.Potential("likelihood", -loss / dispersion - inputs["total_weight"] * excess / 2)
-
-
 @attrs.frozen(eq=False)
 class Regression:
     """Terms and data on a standard scale, with a ridge fit that gives the sampler its units.
@@ -89,8 +62,11 @@ class Regression:
 
     terms: Terms
     data: MixtureData
-    inputs: Inputs
-    rows: Inputs
+    design: Array  # [row, column], and the loss: for a continuous outcome, of a few equivalent rows
+    loss: Likelihood
+    dispersion: float
+    origin: Array  # [column]: ``coefficients = origin + [departures, effects] @ transform``
+    transform: Array  # [column, column]
     information: Array
     pilot: Array  # [column]: the ridge fit
     center: Array  # [column]: the intercept, the covariates, then the terms
@@ -130,29 +106,20 @@ class Regression:
 
         if loss.quadratic:
             design, loss = _reduced(design, loss)
-        # A spare parameter meets a column of zeros, and so follows its prior and changes nothing.
-        used = np.r_[padded(np.ones(fixed)), padded(np.ones(count))]
-        wide = np.zeros((len(design), len(used)))
-        wide[:, used > 0] = design
-        spread, directions = np.eye(room_for(fixed)), root(dispersion * inverse)
-        spread[:fixed, : len(directions)] = directions.T
-        rows = packed(loss.state) | {"design": wide}
-        inputs = {
-            "used": used,
-            "origin": padded(pilot.coefficients[:fixed] + confounding @ pilot.coefficients[fixed:]),
-            "spread": spread,
-            "confounding": padded(confounding),
-            "adjustment_sd": padded(np.full(fixed, ADJUSTMENT_SD), 1),
-            "continuous": float(loss.quadratic),
-            "pilot_dispersion": dispersion,
-            "total_weight": float(data.weights.sum()),
-        }
+        origin = np.zeros(len(center))
+        origin[:fixed] = pilot.coefficients[:fixed] + confounding @ pilot.coefficients[fixed:]
+        transform, directions = np.eye(len(center)), root(dispersion * inverse)
+        transform[: len(directions), :fixed] = directions
+        transform[fixed:, :fixed] = -confounding.T
         information = information / dispersion
         return cls(
             terms,
             data,
-            inputs,
-            rows,
+            design,
+            loss,
+            float(dispersion),
+            origin,
+            transform,
             information,
             pilot.coefficients,
             center,
@@ -178,28 +145,51 @@ class Regression:
             coefficients=coefficients,
         )
 
+    def posterior(self, prior: Prior) -> Posterior:
+        adjusters = len(self.origin) - len(self.information)
+        linear = np.hstack([np.eye(len(self.origin), adjusters) / ADJUSTMENT_SD, self.design.T])
+        return Posterior(
+            prior=prior,
+            design=self.transform @ linear,
+            offset=self.origin @ linear,
+            adjusters=adjusters,
+            outcome=self.loss.state,
+            continuous=bool(self.loss.quadratic),
+            pilot_dispersion=self.dispersion,
+            total_weight=float(self.data.weights.sum()),
+        )
+
     def sample(
         self,
-        build: Callable[..., None],
-        sizes: tuple[int, ...],
-        prior: Inputs,
+        prior: Prior,
         config: SamplerConfig,
         context: Context,
-    ) -> tuple[dict[str, Any], dict[str, Array]]:
-        """Sample ``build(inputs, adjusters, *sizes)``; return a ``PosteriorModel``'s fields, and
-        the draws of every ``pm.Deterministic``."""
-        data, inputs = self.data, {**self.inputs, **prior}
-        sizes = (len(inputs["origin"]), *map(room_for, sizes))
-        run, report = sample(build, sizes, inputs, self.rows, config, context)
-
-        draws = self.original(run.draws["coefficients"][..., inputs["used"] > 0])
-        mean = self.model(draws.mean(axis=(0, 1)))
+        seen: Prior | None = None,
+        by_exposure: Mapping[str, Callable[[Array], Array]] | None = None,
+    ) -> dict[str, Any]:
+        """A ``PosteriorModel``'s fields. The likelihood has the effects of ``seen``, if given.
+        ``by_exposure`` are further draws to keep, as functions of the positions."""
+        data, posterior = self.data, self.posterior(seen or prior)
         dims = "chain", "draw"
-        extras = xr.Dataset({"diverging": (dims, run.diverging)})
-        if inputs["continuous"]:
-            extras["residual_variance"] = dims, run.draws["dispersion"] * self.outcome_scale**2
+
+        def kept(positions: Array) -> xr.Dataset:
+            departures = positions[..., prior.size : prior.size + posterior.adjusters]
+            effects = effects_at(prior, positions, len(self.information))
+            coefficients = self.origin + np.dstack([departures, effects]) @ self.transform
+            found = xr.Dataset({"coefficients": ((*dims, "column"), coefficients)})
+            if posterior.continuous:
+                variance = self.dispersion * self.outcome_scale**2 * np.exp(positions[..., -1])
+                found["residual_variance"] = dims, variance
+            for name, derive in (by_exposure or {}).items():
+                found[name] = (*dims, "exposure"), derive(positions)
+            return found
+
+        run, report = sample(posterior, kept, config, context)
+        draws = self.original(run.draws["coefficients"].to_numpy())
+        mean = self.model(draws.mean(axis=(0, 1)))
+        extras = run.draws.drop_vars("coefficients").assign(diverging=(dims, run.diverging))
         debiased = context.intervals and config.interval == "debiased"
-        fields = attrs.asdict(mean, recurse=False) | {
+        return attrs.asdict(mean, recurse=False) | {
             "draws": draws,
             "extras": extras,
             "report": report,
@@ -208,7 +198,6 @@ class Regression:
             "converged": report.converged and not run.diverged,
             "notes": report.notes() + _divergences(run),
         }
-        return fields, run.draws
 
 
 def _scales(design: Array, fixed: int, term_scale: float | None) -> Array:

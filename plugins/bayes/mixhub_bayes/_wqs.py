@@ -11,19 +11,19 @@ and the weights are sampled given its estimate.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
-import pymc as pm
 
 from mixhub import Note
-from mixhub.numerics import IntArray, Mask, QuantileScores, Terms, root
+from mixhub.numerics import Array, IntArray, Mask, QuantileScores, Terms, root, subkernel
 
 from ._debias import debias
+from ._density import effects_at
 from ._model import IndexModel
-from ._regression import Regression, observe
-from ._sampling import Inputs, padded
+from ._regression import Regression
 
 if TYPE_CHECKING:
     from mixhub import Context, MixtureData
@@ -32,23 +32,63 @@ if TYPE_CHECKING:
 
 SLOPE_SD = 5.0  # Per standard deviation of a score: far beyond any effect that is met.
 
+Slopes = tuple[Array, Array, Array]  # The last three fields of ``WeightedSums``.
 
-def weighted_sums(inputs: Inputs, adjusters: int, indices: int, exposures: int) -> None:
-    """The PyMC model. ``members [index, exposure]`` marks which index an exposure is in."""
-    members = inputs["members"]
-    # Normalised gammas are Dirichlet; unlike pm.Dirichlet, they let the groups be data.
-    # A fixed start keeps the answer from depending on the data that the model was compiled with.
-    gamma = pm.Gamma(
-        "gamma", inputs["concentration"], 1, shape=exposures, initval=np.ones(exposures)
-    )
-    spare = 1 - members.sum(axis=0)
-    weight = pm.Deterministic("weight", (1 - spare) * gamma / ((members @ gamma) @ members + spare))
-    standardised = pm.Normal("standardised", 0, inputs["slope_sd"], shape=indices)
-    deviation = inputs["slope_spread"] @ standardised
-    # Unless the two are sampled jointly, the likelihood does not see the slope's deviation.
-    seen = inputs["slope_centre"] + inputs["joint"] * deviation
-    slope = inputs["slope_centre"] + deviation
-    observe(inputs, (seen @ members) * weight, adjusters, reported=(slope @ members) * weight)
+
+class WeightedSums(NamedTuple):
+    """The parameters are the log of a gamma variable for each exposure, which are Dirichlet once
+    normalised, and for each index a normal one: ``slopes = centre + spread @ normals``."""
+
+    index_of: IntArray  # [exposure]
+    concentration: float
+    centre: Array  # [index]
+    spread: Array  # [index, index]
+    normal_sd: Array  # [index]
+
+    @property
+    def size(self) -> int:
+        return len(self.index_of) + len(self.centre)
+
+    def fill_effects(self, position: Array, effects: Array) -> None:
+        slopes = _weights_and_slopes(self, position, effects)
+        for j in range(len(effects)):
+            effects[j] *= slopes[self.index_of[j]]
+
+    def log_prior(self, position: Array, pull: Array, gradient: Array) -> float:
+        exposures, density = len(pull), 0.0
+        weights = np.empty(exposures)
+        slopes = _weights_and_slopes(self, position, weights)
+        by_slope = np.zeros(len(slopes))
+        for j in range(exposures):
+            by_slope[self.index_of[j]] += pull[j] * weights[j]
+        for j in range(exposures):
+            gamma, index = math.exp(position[j]), self.index_of[j]
+            density += self.concentration * position[j] - gamma
+            by_log_gamma = slopes[index] * weights[j] * (pull[j] - by_slope[index])
+            gradient[j] = by_log_gamma + self.concentration - gamma
+        for k in range(len(slopes)):
+            standardised = position[exposures + k] / self.normal_sd[k]
+            density -= standardised**2 / 2
+            gradient[exposures + k] = -standardised / self.normal_sd[k]
+            for index in range(len(slopes)):
+                gradient[exposures + k] += by_slope[index] * self.spread[index, k]
+        return density
+
+
+@subkernel
+def _weights_and_slopes(prior: WeightedSums, position: Array, weights: Array) -> Array:
+    """Fill ``weights [exposure]``, and return the slopes ``[index]``."""
+    totals, slopes = np.zeros(len(prior.centre)), np.empty(len(prior.centre))
+    for j in range(len(weights)):
+        weights[j] = math.exp(position[j])
+        totals[prior.index_of[j]] += weights[j]
+    for j in range(len(weights)):
+        weights[j] /= totals[prior.index_of[j]]
+    for index in range(len(slopes)):
+        slopes[index] = prior.centre[index]
+        for k in range(len(slopes)):
+            slopes[index] += prior.spread[index, k] * position[len(weights) + k]
+    return slopes
 
 
 def fit_bayes_wqs(data: MixtureData, config: BayesWqsConfig, context: Context) -> IndexModel:
@@ -58,15 +98,19 @@ def fit_bayes_wqs(data: MixtureData, config: BayesWqsConfig, context: Context) -
 
     members = np.arange(len(names))[:, None] == index_of
     free = _free_slopes(regression, members) if config.slope == "free" else None
-    prior = {
-        "members": padded(members),
-        "concentration": padded(np.full(len(index_of), config.concentration), 10),
-        **(free or _joint_slopes(regression, members)),
-    }
-    fields, draws = regression.sample(weighted_sums, members.shape, prior, config, context)
-    weights = ("chain", "draw", "exposure"), draws["weight"][..., : len(index_of)]
+    slopes = free or _joint_slopes(regression, members)
+    prior = WeightedSums(index_of, float(config.concentration), *slopes)
+    fixed = prior._replace(spread=np.zeros_like(prior.spread))
+
+    def weights(positions: Array) -> Array:
+        """The effects, were every slope 1."""
+        return effects_at(fixed._replace(centre=np.ones(len(names))), positions, len(index_of))
+
+    # Unless the two are sampled jointly, the likelihood does not see the slopes' deviations.
+    fields = regression.sample(
+        prior, config, context, seen=fixed if free else prior, by_exposure={"weight": weights}
+    )
     fields["extras"] = fields["extras"].assign_coords(exposure=list(scores.names))
-    fields["extras"]["weight"] = weights
     fields["quantile_groups"] = config.quantiles
     model = IndexModel(index_names=names, index_of=index_of, **fields)
     notes = [*model.notes, *scores.notes, *_strained(model)]
@@ -79,7 +123,7 @@ def fit_bayes_wqs(data: MixtureData, config: BayesWqsConfig, context: Context) -
     return attrs.evolve(model, notes=tuple(notes))
 
 
-def _free_slopes(regression: Regression, members: Mask) -> Inputs | None:
+def _free_slopes(regression: Regression, members: Mask) -> Slopes | None:
     """The normal distribution of each index's summed coefficients, if all can be estimated."""
     free = debias(regression.model(regression.original(regression.pilot)), regression.data)
     if free.covariance is None:
@@ -89,24 +133,14 @@ def _free_slopes(regression: Regression, members: Mask) -> Inputs | None:
     directions = root(sums @ free.covariance[own, own] @ sums.T)
     spread = np.zeros((len(members), len(members)))
     spread[:, : len(directions)] = directions.T
-    return {
-        "joint": 0.0,
-        "slope_centre": padded(sums @ free.coefficients[own]),
-        "slope_spread": padded(spread),
-        "slope_sd": padded(np.ones(len(members)), 1),
-    }
+    return sums @ free.coefficients[own], spread, np.ones(len(members))
 
 
-def _joint_slopes(regression: Regression, members: Mask) -> Inputs:
+def _joint_slopes(regression: Regression, members: Mask) -> Slopes:
     """The published prior, in units of each slope's standard error at equal weights."""
     equal = members / members.sum(axis=1, keepdims=True)
     se = (equal @ regression.information * equal).sum(axis=1) ** -0.5
-    return {
-        "joint": 1.0,
-        "slope_centre": padded(np.zeros(len(members))),
-        "slope_spread": padded(np.diag(se)),
-        "slope_sd": padded(SLOPE_SD / se, 1),
-    }
+    return np.zeros(len(members)), np.diag(se), SLOPE_SD / se
 
 
 def _strained(model: IndexModel) -> list[str]:

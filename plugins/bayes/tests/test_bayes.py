@@ -1,19 +1,10 @@
-"""Every model here has at most 8 terms, so that each method is compiled once."""
-
-import os
-import subprocess
-import sys
-
 import attrs
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
-from hypothesis import strategies as st
 
 import mixhub as mh
-from mixhub.numerics import CoxLikelihood, Likelihood
 from mixhub.testing import check_method, example_data
 
 METHODS = ["bayes_wqs", "horseshoe"]
@@ -228,46 +219,11 @@ def test_a_poor_run_says_so(monkeypatch):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_new_data_are_swapped_into_the_compiled_model(method, monkeypatch):
-    first = mh.fit(method, example_data(), seed=1, **CHEAP)
-    monkeypatch.delattr("nutpie.compile_pymc_model")
-    mh.fit(method, load(simulate(lambda x, q: x[:, 0]), **SURVIVAL), seed=1, **CHEAP)
-    again = mh.fit(method, example_data(), seed=1, **CHEAP)
-    np.testing.assert_array_equal(first.model.draws, again.model.draws)
-
-
-@pytest.mark.slow
-def test_models_cached_by_different_processes_stay_apart(tmp_path):
-    script = """if True:
-        import sys, mixhub, mixhub.testing
-        for method in sys.argv[1:]:
-            data = mixhub.testing.example_data()
-            print(mixhub.fit(method, data, seed=1, chains=1, iterations=50).model.draws.sum())
-    """
-
-    def results(*methods):
-        environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
-        command = [sys.executable, "-c", script, *methods]
-        return subprocess.check_output(command, env=environment, text=True).split()
-
-    apart = [results(method)[0] for method in METHODS]
-    assert results(*METHODS) == apart
-
-
-@given(st.sampled_from(mh.OUTCOMES), st.integers(1, 30), st.integers(0, 1000))
-def test_packing_keeps_the_likelihood(kind, rows, seed):
-    from mixhub_bayes._likelihood import _loss_and_gradient, packed
-
-    rng = np.random.default_rng(seed)
-    eta, weights = rng.normal(size=rows), rng.uniform(0.5, 2, rows)
-    outcome, time = rng.integers(2, size=rows) * 1.0, rng.integers(1, 6, rows) * 1.0
-    if kind == "survival":
-        entry, strata = time * rng.random(rows), rng.integers(2, size=rows)
-        loss = CoxLikelihood.of_times(time, outcome, weights, entry, strata)
-    else:
-        loss = Likelihood.of(kind, outcome, weights)
-    found, expected = _loss_and_gradient(eta, **packed(loss.state)), loss.derivatives(eta)
-    np.testing.assert_allclose(np.hstack(found), np.hstack(expected[:2]))
+def test_threads_do_not_change_the_draws(method):
+    data = example_data()
+    fit = mh.fit(method, data, seed=1, iterations=100)
+    one, three = (attrs.evolve(fit, cores=cores).run([data]).model.draws for cores in (1, 3))
+    np.testing.assert_array_equal(one, three)
 
 
 def test_overlapping_groups_are_declined():
