@@ -25,7 +25,13 @@ def suggest(name: object, known: Iterable[str], *, most: int = 30) -> str:
         return "Did you mean " + " or ".join(repr(by_folded[match]) for match in close) + "?"
     if not known:
         return "There are none."
-    return "Choose from: " + ", ".join(known[:most]) + (", ..." if len(known) > most else ".")
+    return f"Choose from: {first_few(known, most)}" + ("" if len(known) > most else ".")
+
+
+def first_few(texts: Iterable[str], most: int) -> str:
+    """A list for a message, with dots in place of all after the first ``most``."""
+    texts = list(texts)
+    return ", ".join(texts if len(texts) <= most else [*texts[:most], "..."])
 
 
 def require_count(option: str, value: object, least: int, most: int) -> None:

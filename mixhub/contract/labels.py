@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from mixhub.contract.arrays import Array
+    from mixhub.contract.arrays import Array, IntArray
     from mixhub.data.mixture import MixtureData
 
 PARAMETER_STATS = ["estimate", "se", "lower", "upper", "p_value"]
@@ -63,6 +63,13 @@ def pair_coordinates(names: Sequence[str]) -> dict[str, Any]:
     }
 
 
+def over_every_pair(values: ArrayLike, pairs: IntArray, exposures: int) -> Array:
+    """The ``values`` of some ``pairs [pair, 2]`` along the ``pair`` dimension, zero elsewhere."""
+    square = np.zeros((exposures, exposures))
+    square[tuple(pairs.T)] = values
+    return square[np.triu_indices(exposures, 1)]
+
+
 def selection(
     data: MixtureData,
     selected: ArrayLike,
@@ -93,9 +100,8 @@ def selection(
         coordinates |= pair_coordinates(data.exposure_names)
         count = len(data.exposure_names)
         for name, values in ("pair_selected", pair_selected), ("pair_importance", pair_importance):
-            square = np.zeros((count, count))
-            square[tuple(data.pairs.T)] = np.nan if values is None else values
-            variables[name] = ("pair", square[np.triu_indices(count, 1)])
+            given = np.nan if values is None else values
+            variables[name] = "pair", over_every_pair(given, data.pairs, count)
     if fdr is not None:
         variables["target_fdr"] = (), float(fdr)
     if posterior:

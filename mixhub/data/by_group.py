@@ -12,8 +12,15 @@ from mixhub.contract.errors import MixhubError, suggest
 from mixhub.data import describe
 from mixhub.data.association import Domain, Tested, compare_means, compare_shares
 from mixhub.data.files.cells import label
-from mixhub.data.small_cells import FEWEST_SHOWN, head_count, hidden_cells, hidden_levels, observed
-from mixhub.numerics.percentiles import quantile
+from mixhub.data.small_cells import (
+    FEWEST_SHOWN,
+    head_count,
+    hidden_cells,
+    hidden_levels,
+    observed,
+    pooled_name,
+)
+from mixhub.numerics.percentiles import distinct_cuts, quantile
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray, Mask
@@ -98,7 +105,7 @@ def _groups(preparation: Preparation, sample: Sample, entries: list[Entry]) -> l
     values = np.log(values) if logged else values
     weights = sample.weights if options.weighted_quantiles else None
     edges = quantile(values, np.arange(5) / 4, weights)
-    kept = np.flatnonzero((edges[1:-1] > edges[:-2]) & (edges[1:-1] < edges[-1])) + 1
+    kept = np.flatnonzero(distinct_cuts(edges)) + 1
     cuts, ends = edges[kept], [0, *kept, 4]
     score = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
     shown = np.r_[np.nan, np.exp(cuts) if logged else cuts, np.nan]
@@ -112,8 +119,7 @@ def _pooled(groups: list[Group], subject: IntArray | None) -> list[Group]:
     sizes = np.array([head_count(each.members, subject) for each in groups])
     if not (hidden := hidden_levels(sizes)).any():
         return groups
-    named = [groups[k].name for k in np.flatnonzero(hidden & (sizes >= FEWEST_SHOWN))]
-    name = " and ".join([*named, f"(groups of fewer than {FEWEST_SHOWN})"])
+    name = pooled_name([each.name for each in groups], sizes, "groups")
     members = np.any([groups[k].members for k in np.flatnonzero(hidden)], axis=0)
     return [*(groups[k] for k in np.flatnonzero(~hidden)), Group(name, np.asarray(members))]
 

@@ -19,6 +19,7 @@ from mixhub.data.small_cells import (
     hidden_levels,
     level_counts,
     observed,
+    pooled_name,
     singles_out,
 )
 from mixhub.numerics.percentiles import quantile
@@ -113,9 +114,7 @@ def entries(preparation: Preparation, sample: Sample) -> Iterator[list[Entry]]:
         hidden = hidden_levels(counts)
         rows = {level: [code] for code, level in enumerate(each.levels) if not hidden[code]}
         if hidden.any():
-            named = [each.levels[k] for k in np.flatnonzero(hidden & (counts >= FEWEST_SHOWN))]
-            pooled = " and ".join([*named, f"(levels of fewer than {FEWEST_SHOWN})"])
-            rows[pooled] = np.flatnonzero(hidden).tolist()
+            rows[pooled_name(each.levels, counts, "levels")] = np.flatnonzero(hidden).tolist()
         yield [
             Entry(
                 labels | {"level": level},

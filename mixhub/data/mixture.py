@@ -222,6 +222,15 @@ class MixtureData(Rows):
         deviations = self.design.deviations(influence, self.unit)
         return deviations.T @ deviations
 
+    def typical_rows(self, exposures: Array) -> Rows:
+        """Rows with these ``exposures [row, exposure]``, and the covariates held typical."""
+        bare = attrs.evolve(self.as_rows(), exposures=self.exposures[:, :0])
+        return attrs.evolve(
+            bare.take(np.zeros(len(exposures), dtype=int)),
+            exposures=exposures,
+            covariates=np.tile(self.typical, (len(exposures), 1)),
+        )
+
     def reweighted(self, multipliers: Array, *, copies: bool = False) -> Self:
         """A resample, from multipliers ``[row]``: as weights, or as whole ``copies`` of rows."""
         if copies:

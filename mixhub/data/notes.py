@@ -37,11 +37,10 @@ def notes(preparation: Preparation) -> Iterator[str]:
         yield from on_weights(sample.weights)
     yield from _on_creatinine(preparation)
     if assumed := [
-        k for k in sample.assays.names if k in options.below_limit.keys() - options.limits
+        repr(k) for k in sample.assays.names if k in options.below_limit.keys() - options.limits
     ]:
-        more = f" and {len(assumed) - 1} more" if len(assumed) > 1 else ""
         yield (
-            f"Flagged values of {assumed[0]!r}{more} are taken to hold the limit over the square "
+            f"Flagged values of {_some(assumed, 1)} are taken to hold the limit over the square "
             "root of 2, as in NHANES. If they do not, give limits=."
         )
     if scarce := [

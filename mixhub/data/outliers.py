@@ -63,7 +63,7 @@ def on_outliers(preparation: Preparation, sample: Sample) -> Iterator[Note]:
     """A caution for each column whose few gross values move the answer."""
     options, outcome = preparation.options, sample.outcome
     exposures = sample.assays.prepared(preparation.dilution)
-    response = np.log(outcome.values) if options.log_outcome else outcome.values
+    response = outcome.analysed(options)
     suspects = [_Suspect(*_gross(exposures[:, j]), k, j) for j, k in enumerate(sample.assays.names)]
     if outcome.categories:  # The plain regression is then of the two sides of the reference.
         beyond = np.not_equal if outcome.outcome_kind.by_category else np.greater

@@ -29,7 +29,7 @@ def extreme_rows(data: CohortData) -> list[Array]:
     """``[row]`` for each of the outcome's ``extremes``, such as not being a case: 1 or 0. Then the
     same within each level of a modifier, with NaN for the other rows."""
     kind = data.outcome_kind
-    if np.isinf(kind.bounds[0]):
+    if not kind.can_separate:
         return []
     extremes = kind.extremes(data).values()
     groups = [np.ones(len(data), bool), *map(data.in_level, range(len(data.levels)))]
@@ -49,7 +49,7 @@ def separated_at(data: CohortData, covariates: Array) -> list[SeparatedLevel]:
 def separated_levels(data: CohortData) -> list[SeparatedLevel]:
     """Among the levels of each category, and the two values of each flag."""
     kind, found = data.outcome_kind, []
-    if np.isinf(kind.bounds[0]):
+    if not kind.can_separate:
         return []
     extremes = kind.extremes(data)
     for variable in data.preparation.encoding.variables:

@@ -9,6 +9,8 @@ import numpy as np
 from mixhub.data.impute.ready import as_observed
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from mixhub.contract.arrays import Array, IntArray, Mask
     from mixhub.data.mixture import MixtureData
     from mixhub.data.prepare.cohort import Sample
@@ -29,7 +31,7 @@ def head_count(rows: Mask, subject: IntArray | None) -> int:
     return int(np.count_nonzero(rows if subject is None else np.bincount(subject[rows])))
 
 
-def level_counts(codes: Array, levels: int, subject: IntArray | None = None) -> IntArray:
+def level_counts(codes: Array, levels: int, subject: IntArray | None) -> IntArray:
     seen = ~np.isnan(codes)
     found = codes[seen].astype(int)
     if subject is not None:
@@ -43,6 +45,12 @@ def hidden_levels(counts: IntArray | Array) -> Mask:
     if 0 < counts[hidden].sum() < FEWEST_SHOWN:
         hidden[np.where(hidden, np.inf, counts).argmin()] = True
     return hidden
+
+
+def pooled_name(names: Sequence[str], counts: IntArray, what: str) -> str:
+    """For the ``hidden_levels`` together. Only one that is not small itself is named."""
+    named = [names[k] for k in np.flatnonzero(hidden_levels(counts) & (counts >= FEWEST_SHOWN))]
+    return " and ".join([*named, f"({what} of fewer than {FEWEST_SHOWN})"])
 
 
 def hidden_cells(counts: Array) -> Mask:
@@ -80,7 +88,7 @@ def shown_sizes(counts: Array) -> Array:
     return np.where([small, *(small | each for each in exposed)], np.nan, counts)
 
 
-def singles_out(values: Array, subject: IntArray | None = None) -> bool:
+def singles_out(values: Array, subject: IntArray | None) -> bool:
     """Whether only a few people have this number, or differ in it from everyone else."""
     known = ~np.isnan(values)
     if head_count(known, subject) < FEWEST_SHOWN:

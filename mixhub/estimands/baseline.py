@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from mixhub.estimands.spread import Spread, Tangents
-from mixhub.estimands.survival import SurvivalCurves
+from mixhub.estimands.survival import SurvivalCurves, widths_before
 from mixhub.numerics.cox import CoxLikelihood, Steps
 from mixhub.numerics.likelihoods import likelihood
 from mixhub.numerics.linear import root
@@ -105,7 +105,7 @@ class Baseline:
         log_hazard = eta[..., None] + cumulative.log().values
         survival = (-(risk * cumulative)).exp().values
 
-        widths = np.diff(edges)[:, None] * (edges[1:, None] <= times)
+        widths = widths_before(edges, times)
         mean, draws = levels[:, stratum, len(times) :], len(shift)
         restricted = np.empty_like(survival)
         for part in np.array_split(np.arange(draws), 1 + draws * len(rows) // 20_000):

@@ -48,7 +48,7 @@ def customary(fitted: Fitted, summary: xr.Dataset) -> dict[str, Any]:
     if scale.is_ratio:
         on_scale = summary.get_index("stat").isin(["estimate", "lower", "upper"])
         values[:, on_scale] = np.exp(values[:, on_scale])
-        if np.isfinite(fitted.data.outcome_kind.bounds[0]):  # The gate that effects pass.
+        if fitted.data.outcome_kind.can_separate:  # The gate that effects pass.
             estimate, lower, upper = values[:, on_scale].T
             vacuous = is_beyond(upper / lower, LARGEST_RATIO**2)
             values[np.ix_(vacuous, summary.get_index("stat") != "estimate")] = np.nan

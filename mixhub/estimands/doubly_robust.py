@@ -28,6 +28,7 @@ from mixhub.estimands import corrected_hazards, population
 from mixhub.numerics.linear import independent_columns, invert
 from mixhub.numerics.links import LINKS
 from mixhub.numerics.splines import Spline
+from mixhub.numerics.unequal_variances import leverages
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, Mask
@@ -129,12 +130,12 @@ def _corrected_means(
         inverse, combination = _riesz(data, before, after)
         slopes = inverse @ (before.T @ (share * (outcome - predicted[:, 0])))
         residual = outcome - predicted[:, 0] - before @ slopes
-        leverage = share * np.einsum("ij,ij->i", before @ inverse, before)
+        leverage = leverages(before, share, inverse, most=1 - 1e-6)
         ratio_less_one = before @ combination
         change = predicted[:, k] - predicted[:, 0] + (after - before) @ slopes
         means[k] += share @ change
         # Each residual as it would be were its row left out, as in the jackknife.
-        left_out = residual / (1 - leverage).clip(1e-6)
+        left_out = residual / (1 - leverage)
         influence[:, k] = influence[:, 0] + change - share @ change + ratio_less_one * left_out
     return means, share[:, None] * influence
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mixhub.fitting.fit import Fit
 
 OTHERS_HELD = "other exposures at their medians"
+_MOST_NAMED = 5  # Exposures, in the words for a contrast.
 
 
 def effects(
@@ -108,13 +109,13 @@ def _about(inquiry: Inquiry) -> dict[str, Any]:
     return found
 
 
-def _tied_moves(settings: Settings, most: int = 5) -> str:
+def _tied_moves(settings: Settings) -> str:
     """How the exposures move whose percentiles are tied."""
     low, high = settings.original()[[LOW, HIGH]]
     names = [settings.data.label(name) for name in settings.data.chemical_names]
-    moves = [f"{names[j]} at {high[j]:.4g} against {low[j]:.4g}" for j in settings.tied[:most]]
-    if len(settings.tied) > most:
-        moves.append(f"and {len(settings.tied) - most} more likewise")
+    moves = [f"{names[j]} at {high[j]:.4g} against {low[j]:.4g}" for j in settings.tied]
+    if len(moves) > _MOST_NAMED:
+        moves[_MOST_NAMED:] = [f"and {len(moves) - _MOST_NAMED} more likewise"]
     return f"{', '.join(moves)}, where most values are tied"
 
 
@@ -126,7 +127,7 @@ def describe_profile(settings: Settings, question: Question, times: Array | None
     def level(of: float | Mapping[str, float], otherwise: float) -> str:
         if isinstance(of, Mapping):
             named = ", ".join(f"{data.label(name)} = {value:g}" for name, value in of.items())
-            named = named if len(of) <= 5 else "chosen values"
+            named = named if len(of) <= _MOST_NAMED else "chosen values"
             return f"{named} (any others at {level(otherwise, 0)})"
         number = f"{100 * of:g}"
         endings = {} if number[-2:-1] == "1" else {"1": "st", "2": "nd", "3": "rd"}

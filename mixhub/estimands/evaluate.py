@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from mixhub.estimands.population import systematic_sample
 from mixhub.estimands.spread import Spread, Tangents
 from mixhub.estimands.survival import with_restricted_mean
 from mixhub.numerics.links import LINKS
@@ -115,8 +116,7 @@ def _cohort(fitted: Fitted, profiles: Profiles) -> tuple[Rows, Array]:
     if fitted.record.predict_draws is None or len(rows) <= _ROWS_UNDER_DRAWS:
         return rows, share
     order = np.argsort(fitted.predict(crossed(profiles.rows(slice(1)), rows)))
-    evenly = (np.arange(_ROWS_UNDER_DRAWS) + 0.5) / _ROWS_UNDER_DRAWS
-    chosen = order[np.searchsorted(np.cumsum(share[order]), evenly)]
+    chosen = systematic_sample(order, share, _ROWS_UNDER_DRAWS)
     return rows.take(chosen), np.full(_ROWS_UNDER_DRAWS, 1 / _ROWS_UNDER_DRAWS)
 
 

@@ -42,8 +42,7 @@ def gate(table: Array, contrast: Contrast, kind: OutcomeKind) -> Gated:
     table = table.copy()
     estimate, se, lower, upper, *_ = np.moveaxis(table, -1, 0)
     measures = list(contrast.measures.values())
-    can_separate = np.isfinite(kind.bounds[0])
-    ratios = np.array([can_separate and bool(m.scale and m.scale.is_ratio) for m in measures])
+    ratios = np.array([kind.can_separate and bool(m.scale and m.scale.is_ratio) for m in measures])
     with np.errstate(all="ignore"):
         extreme = ratios & is_beyond(estimate)
         suspect = bool((ratios & is_beyond(estimate, _SUSPECT_RATIO)).any())

@@ -25,7 +25,7 @@ from mixhub.estimands.contrasts import Contrast, Plan
 from mixhub.estimands.evaluate import Predictions, as_summands, crossed, from_summands, predict
 from mixhub.estimands.intervals import STATS, Estimates, Interval
 from mixhub.estimands.profiles import HELD, HIGH, LOW, Profiles, Settings
-from mixhub.estimands.spread import Spread, Tangents
+from mixhub.estimands.spread import Spread, Tangents, normal_draws
 from mixhub.outcomes import Measure
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _stand_ins(scores: Array, share: Array, count: int) -> tuple[Any, Array]:
     scores = scores - share @ scores
     scores /= np.sqrt(share @ scores**2).clip(1e-9)
     order = np.lexsort([scores[:, 1], scores[:, 0].round(0)])
-    chosen = order[np.cumsum(share[order]).searchsorted((np.arange(count) + 0.5) / count)]
+    chosen = population.systematic_sample(order, share, count)
     moments = np.c_[np.ones(len(scores)), scores, scores**2, scores.prod(axis=1)]
     gap = share @ moments - moments[chosen].mean(axis=0)
     calibrated = 1 / count + np.linalg.lstsq(moments[chosen].T, gap, rcond=1e-3)[0]
@@ -142,13 +142,12 @@ def _quadrature(mean: Array, deviation: float | None, count: int) -> tuple[Array
 
 def _shifts(mediator: Spread, outcome: Spread) -> Array:
     """The errors of the mediator's mean: as tangents if the outcome's are, else one a draw."""
-    own = mediator.values[1:] if mediator.linearised else mediator.values - mediator.estimate
     if outcome.linearised:
-        return own if mediator.linearised else own / np.sqrt(max(len(own) - 1, 1))
+        return mediator.changes
     draws = len(outcome.values)
     if mediator.linearised:
-        return np.tensordot(population.normal_scores(draws, len(own)), own, 1)
-    paired = own[np.arange(draws) * len(own) // draws]
+        return normal_draws(mediator.changes, draws)
+    paired = mediator.values[np.arange(draws) * len(mediator.values) // draws]
     return paired - paired.mean(axis=0)
 
 
@@ -236,10 +235,9 @@ def _derive(inquiry: Inquiry) -> dict[str, Any]:
             found = inquiry.estimate(level, plans[:1])
             return inquiry.summarise(found, MIXTURE, contrasts[MIXTURE]).table
 
-        by_level = population.in_each_level(fit, in_level, tables[MIXTURE])
-        dims, values = inquiry.variable(by_level, contrasts[MIXTURE])
-        variables[f"{MIXTURE}_by_level"] = ("level", *dims), values
-        inquiry.labels.update(data.level_coordinates())
+        variables[f"{MIXTURE}_by_level"] = population.in_each_level(
+            inquiry, fit, in_level, tables[MIXTURE], contrasts[MIXTURE]
+        )
     for name in _CAPTIONS.keys() & variables.keys():
         variables[name] = *variables[name], {"shown_as": "effect", "caption": _CAPTIONS[name]}
     return variables

@@ -21,7 +21,7 @@ from mixhub.estimands.evaluate import Predictions, as_summands, from_summands, p
 from mixhub.estimands.intervals import STATS, Estimates, Interval
 from mixhub.estimands.policy import Policy, require_suitable
 from mixhub.estimands.profiles import Profiles, Settings
-from mixhub.estimands.spread import Spread, Tangents
+from mixhub.estimands.spread import Spread, Tangents, normal_draws
 from mixhub.estimands.stand_ins import ROWS_AN_ARM, StandIns
 from mixhub.numerics.linear import root
 from mixhub.numerics.links import LINKS
@@ -144,8 +144,7 @@ def _with_sampling_error(means: Spread, influence: Array, data: MixtureData) -> 
     changes = np.asarray(np.linalg.qr(deviations, mode="r")).reshape(-1, *influence.shape[1:])
     if means.linearised:
         return Spread(np.concatenate([means.values, changes]), True)
-    scores = population.normal_scores(len(means.values), len(changes))
-    return Spread(means.values + np.tensordot(scores, changes, 1))
+    return Spread(means.values + normal_draws(changes, len(means.values)))
 
 
 def declined(fitted: Fitted) -> str | None:
@@ -219,10 +218,9 @@ def _derive(inquiry: Inquiry) -> dict[str, Any]:
         def in_level(level: Fit) -> Array:
             return inquiry.summarise(_estimates(inquiry, level, plan), NAME, contrast).table
 
-        dims, values = inquiry.variable(population.in_each_level(fit, in_level, table), contrast)
+        by_level = population.in_each_level(inquiry, fit, in_level, table, contrast)
         marks = {"shown_as": "effect", "caption": "Each policy's effect within each subgroup"}
-        variables[f"{NAME}_by_level"] = ("level", *dims), values, marks
-        inquiry.labels.update(data.level_coordinates())
+        variables[f"{NAME}_by_level"] = *by_level, marks
     return variables
 
 

@@ -17,7 +17,7 @@ class Pooled(NamedTuple):
     df: Array
 
 
-def rubin(estimates: Array, variances: Array, df: ArrayLike = np.inf) -> Pooled:
+def rubin(estimates: Array, variances: Array, df: ArrayLike) -> Pooled:
     """Pool over the first axis, with the degrees of freedom of Barnard and Rubin (1999)."""
     if (count := len(estimates)) == 1:
         return Pooled(estimates[0], variances[0], np.full(variances.shape[1:], df, dtype=float))

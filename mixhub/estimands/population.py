@@ -12,6 +12,8 @@ from mixhub.contract.errors import MixhubError
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray
     from mixhub.data.mixture import MixtureData, Rows
+    from mixhub.estimands.contrasts import Contrast
+    from mixhub.estimands.inquiry import Inquiry, Variable
     from mixhub.fitting.fit import Fit
     from mixhub.fitting.fitted import Fitted
 
@@ -55,6 +57,11 @@ def shares(data: MixtureData) -> Array:
     return weights / weights.sum()
 
 
+def systematic_sample(order: IntArray, share: Array, count: int) -> IntArray:
+    """``count`` rows at even steps of the cumulative ``share [row]``, taken in this ``order``."""
+    return order[np.cumsum(share[order]).searchsorted((np.arange(count) + 0.5) / count)]
+
+
 def in_parts(
     fitted: Fitted, rows: Rows, share: Array, copies: int = 1
 ) -> Iterator[tuple[IntArray, Array]]:
@@ -73,14 +80,10 @@ def in_parts(
         yield np.r_[own, strata], np.r_[share[own], np.zeros(len(strata))]
 
 
-def normal_scores(draws: int, directions: int) -> Array:
-    """``[draw, direction]``, which turn tangents into draws and leave their mean alone."""
-    scores = np.random.default_rng(0).standard_normal((draws, directions))
-    return scores - scores.mean(axis=0)
-
-
-def in_each_level(fit: Fit, table_of: Callable[[Fit], Array], like: Array) -> Array:
-    """``[level, ...]``: a table from the fit in each level of the modifiers; NaN without one."""
+def in_each_level(
+    inquiry: Inquiry, fit: Fit, table_of: Callable[[Fit], Array], like: Array, contrast: Contrast
+) -> Variable:
+    """A contrast's table from the fit in each level of the modifiers; NaN without one."""
     tables = np.full((len(fit.by_level), *like.shape), np.nan)
     for table, level in zip(tables, fit.by_level.values(), strict=True):
         if isinstance(level, str):
@@ -89,4 +92,6 @@ def in_each_level(fit: Fit, table_of: Callable[[Fit], Array], like: Array) -> Ar
             table[:] = table_of(level)
         except MixhubError:  # As when the level itself cannot be fitted.
             continue
-    return tables
+    inquiry.labels.update(inquiry.data.level_coordinates())
+    dims, values = inquiry.variable(tables, contrast)
+    return ("level", *dims), values

@@ -1,14 +1,14 @@
 """The options of ``effects``."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import attrs
 import numpy as np
 
 from mixhub.contract.arrays import Array
-from mixhub.contract.errors import MixhubError, suggest
+from mixhub.contract.errors import MixhubError, require_count, suggest
 from mixhub.data.mixture import MixtureData
 from mixhub.estimands.policy import Policy, read_policies
 from mixhub.numerics.percentiles import Percentiles, quantile
@@ -69,9 +69,8 @@ class Question:
         _require(valid, "mediator_interaction", "true or false", self.mediator_interaction)
         valid = self.intervals in (True, False, "bootstrap")
         _require(valid, "intervals", "true, false or 'bootstrap'", self.intervals)
-        count = self.resamples
-        valid = count is None or (isinstance(count, Integral) and 20 <= count <= 100_000)
-        _require(valid, "resamples", "a whole number from 20 to 100,000", count)
+        if self.resamples is not None:
+            require_count("resamples", self.resamples, 20, 100_000)
         names = self.estimands
         valid = names is None or (np.iterable(names) and not isinstance(names, str))
         _require(valid, "estimands", "a list of names, such as ['mixture']", names)

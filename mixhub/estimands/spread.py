@@ -55,6 +55,13 @@ class Spread:
     def estimate(self) -> Array:
         return self.values[0] if self.linearised else self.values.mean(axis=0)
 
+    @property
+    def changes(self) -> Array:
+        """``[direction, ...]``, whose squares sum to the variance."""
+        if self.linearised:
+            return self.values[1:]
+        return (self.values - self.estimate) / np.sqrt(max(len(self.values) - 1, 1))
+
     def marginal(self) -> Spread:
         """With one direction in place of many, which keeps variances but not covariances."""
         if not self.linearised:
@@ -110,3 +117,10 @@ class Spread:
         values = self.values * other.values[0]
         values[1:] += self.values[0] * other.values[1:]
         return Spread(values, True)
+
+
+def normal_draws(changes: Array, count: int) -> Array:
+    """``[draw, ...]`` about a mean of zero, from ``changes [direction, ...]``. The seed is fixed,
+    since a draw must mean the same in every call."""
+    scores = np.random.default_rng(0).standard_normal((count, len(changes)))
+    return np.tensordot(scores - scores.mean(axis=0), changes, 1)

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from mixhub.estimands.population import systematic_sample
+
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray
 
@@ -37,8 +39,7 @@ class StandIns:
         moved = moved[moved.any(axis=1)]
         chance = (moved / moved.sum(axis=1, keepdims=True)).mean(axis=0)
         order, count = np.argsort(scores[0]), ROWS_AN_ARM * len(scores)
-        places = np.cumsum(chance[order]).searchsorted((np.arange(count) + 0.5) / count)
-        chosen, times = np.unique(order[places], return_counts=True)
+        chosen, times = np.unique(systematic_sample(order, chance, count), return_counts=True)
         sampled = share[chosen] * times / (count * chance[chosen])
         risks = np.exp((scores - np.median(scores[0])).clip(max=30))
         curves = np.exp(-np.multiply.outer(_RATES, risks)).reshape(-1, len(share))

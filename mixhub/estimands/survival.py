@@ -55,5 +55,9 @@ def with_restricted_mean(
         return curves
     edges = np.union1d(np.linspace(0, times.max(), points + 1), times)
     survival = curves_at((edges[:-1] + edges[1:]) / 2).survival
-    widths = np.diff(edges)[:, None] * (edges[1:, None] <= times)
-    return attrs.evolve(curves, restricted_mean=survival @ widths)
+    return attrs.evolve(curves, restricted_mean=survival @ widths_before(edges, times))
+
+
+def widths_before(edges: Array, times: Array) -> Array:
+    """``[interval, time]``, which integrates up to each of the times. Those are among the edges."""
+    return np.diff(edges)[:, None] * (edges[1:, None] <= times)

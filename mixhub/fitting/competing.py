@@ -209,14 +209,11 @@ def _joined(causes: list[Spread], *, shared: bool) -> tuple[Spread, Spread]:
         return own, Spread(total)
     total, count = own.values.copy(), len(own.values)
     for each in others:
-        changes = each.values[1:]
-        if not each.linearised:
-            changes = (each.values - each.estimate) / np.sqrt(max(len(each.values) - 1, 1))
         total[0] += each.estimate
         if shared and each.linearised and len(each.values) == count:
-            total[1:count] += changes
+            total[1:count] += each.changes
         else:
-            total = np.concatenate([total, changes])
+            total = np.concatenate([total, each.changes])
     return Spread(_padded(own.values, len(total)), True), Spread(total, True)
 
 

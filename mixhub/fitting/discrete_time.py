@@ -25,7 +25,7 @@ from mixhub.contract.errors import MixhubError, NotApplicable
 from mixhub.contract.records import Note
 from mixhub.estimands.score import default_score
 from mixhub.estimands.spread import Spread, Tangents
-from mixhub.estimands.survival import SurvivalCurves
+from mixhub.estimands.survival import SurvivalCurves, widths_before
 from mixhub.fitting.subset import Wrapped
 from mixhub.numerics import CoxLikelihood, center_columns, likelihood, newton
 from mixhub.numerics.follow_up import time_bins
@@ -267,7 +267,7 @@ class DiscreteTimeFit(Wrapped):
         gained = whole.linear(lambda v: v[..., period] * share)
         before = edges[1:, None] <= times
         entering = gained.linear(lambda v: v - np.cumsum(v, axis=2)).exp()
-        restricted = (entering * mean_survival(gained)).values @ (np.diff(edges)[:, None] * before)
+        restricted = (entering * mean_survival(gained)).values @ widths_before(edges, times)
         # Nobody is at risk before the first entry.
         restricted[: 1 if eta.linearised else None] += np.minimum(times, self.periods.origin)
         return SurvivalCurves(

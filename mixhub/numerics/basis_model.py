@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from mixhub.contract.errors import Unidentified
+from mixhub.contract.errors import Unidentified, first_few
 from mixhub.contract.labels import parameter_table
 from mixhub.contract.tables import Wald
 from mixhub.numerics.covariance import CentredDesign
@@ -177,8 +177,7 @@ def _require_identified(solution: Solution, model: BasisModel, design: CentredDe
     data = design.data
 
     def listed(columns: IntArray) -> str:
-        first = ", ".join(repr(model.names[i]) for i in columns[:5])
-        return f"{first}, ..." if len(columns) > 5 else first
+        return first_few((repr(model.names[i]) for i in columns), 5)
 
     if len(solution.aliased):
         raise Unidentified(

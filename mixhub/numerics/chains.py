@@ -91,9 +91,7 @@ def watched_profiles(data: MixtureData, *, singles: bool = True) -> Rows:
     ends = np.stack([np.where(moved, low, median), np.where(moved, high, median)], axis=1)
     count = 2 * len(moved)
     return attrs.evolve(
-        data.as_rows().take(np.zeros(count, dtype=int)),
-        exposures=ends.reshape(count, -1),
-        covariates=np.tile(data.typical, (count, 1)),
+        data.typical_rows(ends.reshape(count, -1)),
         # Late in follow-up, where survival is reported, but while many are still at risk.
         period=None if data.period is None else np.full(count, np.quantile(data.period, 0.8)),
     )

@@ -105,18 +105,22 @@ class CoxLikelihood(Likelihood):
         """Breslow's, under either rule; only differences in deviance matter."""
         return float(special.xlogy(self.state.event_weight, self.state.event_weight).sum())
 
+    @property
+    def _step_events(self) -> Array:
+        """``[step]``: its share of the weight of its time's events."""
+        return np.repeat(self.state.event_weight / self.state.steps.clip(1), self.state.steps)
+
     def typical_risk_set(self) -> float:
         """The harmonic mean over events of the rows at risk, counted as by Kish (1965) if weighted.
         Rows' scores are correlated by about one over this."""
         totals, squares, _ = cox_kernels.sweep(self.state, self.weights, self.weights[:, None])
-        events = np.repeat(self.state.event_weight / self.state.steps.clip(1), self.state.steps)
+        events = self._step_events
         return float(events.sum() / max(events @ (squares[:, 0] / totals**2), 1e-300))
 
     def hazard_steps(self, totals: Array, rng: np.random.Generator | None) -> Array:
         """The baseline's steps, from their risk sets' ``totals [..., step]``: a draw from their
         gamma posterior, or without ``rng`` its mean."""
-        tied = self.state.steps
-        events = np.repeat(self.state.event_weight / tied.clip(1), tied)
+        events = self._step_events
         return (rng.gamma(events, size=totals.shape) if rng else events) / totals
 
     def steps(self, eta: Array, design: Array) -> Steps:
@@ -125,7 +129,7 @@ class CoxLikelihood(Likelihood):
         total, means, _ = cox_kernels.sweep(state, risk, _floats(design))
         means /= total[:, None]
         time = np.repeat(np.arange(len(state.steps)), state.steps)
-        return Steps(shift, risk, time, state.event_weight[time] / state.steps[time], total, means)
+        return Steps(shift, risk, time, self._step_events, total, means)
 
     def expansion(self, eta: Array, design: Array) -> Expansion:
         if design.size > _CELLS_AT_ONCE:  # One sweep would hold several copies of it.

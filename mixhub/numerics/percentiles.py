@@ -44,6 +44,11 @@ def quantile(values: Array, levels: ArrayLike, weights: Array | None = None) -> 
     return np.interp(np.asarray(levels, dtype=float), positions, ordered)
 
 
+def distinct_cuts(edges: Array) -> Mask:
+    """``[inner edge, ...]``: those of the quantiles ``edges`` that ties have not merged."""
+    return (edges[1:-1] > edges[:-2]) & (edges[1:-1] < edges[-1])
+
+
 class Conditional(NamedTuple):
     """The ``spread`` at one value of a ``covariate``, which differs for ``moved [exposure]``."""
 

@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 import xarray as xr
 
-from mixhub.contract.labels import pair_coordinates
+from mixhub.contract.labels import over_every_pair, pair_coordinates
 from mixhub.numerics.limits import require_size
+from mixhub.numerics.percentiles import distinct_cuts
 from mixhub.numerics.terms import Products
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class QuantileScores:
     def of(cls, data: MixtureData, quantiles: int) -> QuantileScores:
         edges = data.percentiles(np.arange(quantiles + 1) / quantiles)
         inner = edges[1:-1]
-        cuts = np.where((inner > edges[:-2]) & (inner < edges[-1]), inner, np.inf)
+        cuts = np.where(distinct_cuts(edges), inner, np.inf)
         # A flag, or an exposure that is mostly one value, would otherwise have a single score.
         split = np.isinf(cuts).all(axis=0) | data.percentiles.two_valued
         tied_at_top = (inner[0] == edges[-1]) & (edges[0] < edges[-1])
@@ -102,9 +103,8 @@ class ProductScores:
     def by_pair(self, values: Array) -> xr.DataArray:
         """``values [product]`` labelled over every pair, with zero for the other pairs."""
         names = self.products.base.names
-        square = np.zeros((len(names), len(names)))
-        square[tuple(self.products.pairs.T)] = values
-        return xr.DataArray(square[np.triu_indices(len(names), 1)], pair_coordinates(names), "pair")
+        every = over_every_pair(values, self.products.pairs, len(names))
+        return xr.DataArray(every, pair_coordinates(names), "pair")
 
 
 def signed_weights(slopes: Array) -> Array:

@@ -33,7 +33,7 @@ _MOST_TRIED = 3
 def in_empty_cell(data: MixtureData) -> Mask:
     """``[row]``: the exposed, for any exposure of which no exposed person is a case, or all are."""
     kind, found = data.outcome_kind, np.zeros(len(data), bool)
-    for extreme in kind.extremes(data).values() if np.isfinite(kind.bounds[0]) else ():
+    for extreme in kind.extremes(data).values() if kind.can_separate else ():
         if len(others := data.exposures[~extreme]):
             tied = np.ptp(others, axis=0) == 0
             found |= (data.exposures[:, tied] != others[0, tied]).any(axis=1)

@@ -141,6 +141,11 @@ class OutcomeKind(abc.ABC):
         return None
 
     @property
+    def can_separate(self) -> bool:
+        """Whether rows can sit at a bound of the mean, and so make a coefficient infinite."""
+        return bool(np.isfinite(self.bounds[0]))
+
+    @property
     def takes_cut(self) -> bool:
         """Whether held-out measures must be told who counts as a case."""
         return not (self.case or self.categorical)

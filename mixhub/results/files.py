@@ -32,7 +32,7 @@ def require_replaceable(paths: Iterable[Path]) -> None:
             path.open("rb+").close()
 
 
-def replace_together(sources: Mapping[Path, Path], removed: Collection[Path] = ()) -> None:
+def replace_together(sources: Mapping[Path, Path], removed: Collection[Path]) -> None:
     """Give each path a copy of its source, and delete the ``removed``: all of that, or none."""
     with contextlib.ExitStack() as staging:
 

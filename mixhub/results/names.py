@@ -14,7 +14,6 @@ from mixhub.contract.model_record import target_quantile
 from mixhub.contract.records import Scale, as_scale
 from mixhub.data.labels import label_of
 from mixhub.estimands.effects import OTHERS_HELD
-from mixhub.estimands.support import OUTLYING as OUTLYING
 from mixhub.outcomes import outcome_kind
 
 _OF_HAZARDS = "hazard_ratio", "subdistribution_ratio"

@@ -57,6 +57,13 @@ class Column:
         records = self.records and self.records.where(keep)
         return attrs.evolve(self, values=self.values[keep], records=records)
 
+    def donors(self, training: Mask) -> IntArray:
+        """The training rows that have a value."""
+        rows = np.flatnonzero(training & ~np.isnan(self.values))
+        if not len(rows):
+            raise MixhubError(f"The training rows have no value of {self.name!r}. Leave it out.")
+        return rows
+
     def uncertain(self) -> Mask:
         """The rows to fill."""
         rows = np.isnan(self.values)
@@ -71,9 +78,7 @@ class State:
     def __init__(self, column: Column, training: Mask, rng: np.random.Generator) -> None:
         self.column, self.values = column, column.values.copy()
         self.absent, uncertain = np.isnan(column.values), column.uncertain()
-        self.donors = np.flatnonzero(training & ~self.absent)
-        if not len(self.donors):
-            raise MixhubError(f"The training rows have no value of {column.name!r}. Leave it out.")
+        self.donors = column.donors(training)
         self.rows = {side: np.flatnonzero(uncertain & (training == side)) for side in (True, False)}
         observed = column.values[self.donors]
         self.values[self.absent & ~training] = observed[0]

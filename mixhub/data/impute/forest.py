@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from mixhub.contract.errors import MixhubError
-
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
@@ -23,9 +21,7 @@ def forest_imputation(columns: Sequence[Column], training: Mask, rng: np.random.
     values = np.column_stack([column.values for column in columns])
     missing = np.isnan(values)
     for j, column in enumerate(columns):
-        observed = np.sort(values[training & ~missing[:, j], j])
-        if not len(observed):
-            raise MixhubError(f"The training rows have no value of {column.name!r}. Leave it out.")
+        observed = np.sort(values[column.donors(training), j])
         values[missing[:, j], j] = observed[len(observed) // 2]
     order = np.argsort(missing[training].sum(axis=0), kind="stable")
     for seeds in rng.integers(2**31, size=(ROUNDS if len(columns) > 1 else 0, len(columns))):
@@ -38,7 +34,7 @@ def forest_imputation(columns: Sequence[Column], training: Mask, rng: np.random.
                 min_samples_split=2 if discrete else 6,
                 random_state=seeds[j],
             )
-            seen = training & ~missing[:, j]
+            seen = columns[j].donors(training)
             forest.fit(others[seen], values[seen, j])
             values[missing[:, j], j] = forest.predict(others[missing[:, j]])
     return values

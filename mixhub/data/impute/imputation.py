@@ -10,7 +10,7 @@ import numpy as np
 
 from mixhub.contract.errors import MixhubError
 from mixhub.data.impute.chain import Chain, Column, Records
-from mixhub.data.impute.two_level import SubjectChain
+from mixhub.data.impute.two_level import SubjectChain, subjects_by_side
 from mixhub.data.prepare.covariates import Encoding, indicators
 from mixhub.numerics.follow_up import LifeTable
 from mixhub.numerics.limits import require_memory
@@ -130,7 +130,7 @@ def _context(
 ) -> tuple[Array, Array, list[IntArray]]:
     """Columns for the design and for the outcome, and the codes that group rows."""
     outcome = sample.outcome
-    response = np.log(outcome.values) if options.log_outcome else outcome.values
+    response = outcome.analysed(options)
     responses = [response]
     if 0 < len(outcome.categories) <= _MOST_INDICATED:
         responses = list(indicators(response, len(outcome.categories)).T)
@@ -145,8 +145,8 @@ def _context(
         responses += [others.values, nelson_aalen(others, training)]
     if outcome.outcome_kind.timed and sample.subject is not None:
         # Then a subject's means hold their events and their hazard over all of follow-up.
-        intervals = np.bincount(2 * sample.subject + training)[2 * sample.subject + training]
-        responses += [intervals * each for each in responses]
+        _, who, intervals = subjects_by_side(sample.subject, training)
+        responses += [intervals[who] * each for each in responses]
     main = np.column_stack(responses)
     main = main - main[training].mean(axis=0)
     design = np.log(sample.weights)[:, None]
@@ -175,9 +175,7 @@ def _changes(sample: Sample, visit: Variable, outcome: Array, training: Mask) ->
     if visit.levels is not None:
         times = indicators(visit.values, len(visit.levels))
     times = np.nan_to_num(times - np.nanmean(times[training], axis=0))
-    _, who, sizes = np.unique(
-        2 * sample.subject + training, return_inverse=True, return_counts=True
-    )
+    _, who, sizes = subjects_by_side(sample.subject, training)
     means = np.column_stack([np.bincount(who, each) / sizes for each in outcome.T])
     departures = outcome - means[who]
     factors = outcome, departures, departures * sizes[who, None]

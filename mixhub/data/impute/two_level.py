@@ -36,6 +36,16 @@ class _Lines(NamedTuple):
     offered: Array | None = None
 
 
+def subjects_by_side(subject: IntArray, training: Mask) -> tuple[IntArray, IntArray, IntArray]:
+    """Each subject's first row, each row's subject, and each subject's count of rows.
+
+    One who is on both sides of a split counts as two, or held-out rows would enter training means.
+    """
+    return np.unique(
+        2 * subject + training, return_index=True, return_inverse=True, return_counts=True
+    )[1:]
+
+
 class SubjectChain(Chain):
     """``means [row, column]`` holds, in each row, the working matrix's means over its subject."""
 
@@ -49,10 +59,7 @@ class SubjectChain(Chain):
         rng: np.random.Generator,
         subject: IntArray,
     ) -> None:
-        # Were a subject on both sides of a split, held-out rows would enter the training means.
-        _, self.first, self.code, self.sizes = np.unique(
-            2 * subject + training, return_index=True, return_inverse=True, return_counts=True
-        )
+        self.first, self.code, self.sizes = subjects_by_side(subject, training)
         self.members = sparse.csr_array(
             (1 / self.sizes[self.code], (self.code, range(len(subject))))
         )

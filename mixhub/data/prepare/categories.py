@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mixhub.contract.errors import MixhubError
+from mixhub.contract.errors import MixhubError, first_few
 from mixhub.data.files.table import recode
 from mixhub.data.prepare.codes import require_no_codes
 
@@ -39,7 +39,7 @@ def read_categories(
         return codes, tuple(levels)
     numbers = pd.to_numeric(pd.Series(levels), errors="coerce").to_numpy(float)
     if np.isnan(numbers).any():
-        shown = ", ".join(map(repr, levels[:6])) + (", ..." if len(levels) > 6 else "")
+        shown = first_few(map(repr, levels), 6)
         raise MixhubError(
             f"{name!r} has the levels {shown}, whose order is not known. Make it an ordered "
             "Categorical, or code it as numbers and name them in level_labels=."

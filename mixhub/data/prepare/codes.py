@@ -37,7 +37,7 @@ def _spelt(value: float) -> str:
     return label(round(float(value), 3))  # 999.9 is not exact in 32 bits.
 
 
-def far_codes(values: Array, real: Sequence[object] = ()) -> list[float]:
+def far_codes(values: Array, real: Sequence[object]) -> list[float]:
     """The codes such as -99 and 999 that lie far outside the other values, and are not ``real``.
 
     Far is beyond the others by their whole range; or by their interquartile range, for a code that

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from mixhub.contract.errors import MixhubError, suggest
+from mixhub.contract.errors import MixhubError, first_few, suggest
 from mixhub.contract.records import Note
 from mixhub.data.files.cells import YES_NO, spellings
 from mixhub.data.files.table import recode
@@ -90,8 +90,12 @@ class Outcome:
 
     @property
     def missing(self) -> Mask:
-        arrays = (self.values, self.time, self.entry, self.person_time)
+        arrays = (getattr(self, name) for name in BY_ROW)
         return np.any([np.isnan(each) for each in arrays if each is not None], axis=0)
+
+    def analysed(self, options: Options) -> Array:
+        """The ``values``, logged if the options say so."""
+        return np.log(self.values) if options.log_outcome else self.values
 
     def where(self, keep: Mask) -> Outcome:
         arrays = {name: getattr(self, name) for name in BY_ROW}
@@ -171,7 +175,7 @@ def _cases(table: Table, name: str, options: Options, time: Array | None) -> Arr
     codes, levels = table.categories(name)
     labels = table.value_labels(name)
     words = [labels.get(level, level) for level in levels]
-    shown = ", ".join(map(repr, words[:6])) + (", ..." if len(words) > 6 else "")
+    shown = first_few(map(repr, words), 6)
     if not options.case:
         for reading in words, levels:
             meanings = [YES_NO.get(level.lower()) for level in reading]

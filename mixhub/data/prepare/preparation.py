@@ -194,7 +194,7 @@ def _responses(sample: Sample, options: Options, rows: Any) -> dict[str, Any]:
     """The fields of CohortData in which ready imputations can differ, predictors aside."""
     outcome = sample.outcome.where(rows)
     return {
-        "outcome": np.log(outcome.values) if options.log_outcome else outcome.values,
+        "outcome": outcome.analysed(options),
         "time": outcome.time,
         "entry": outcome.entry,
         "person_time": outcome.person_time,
