@@ -295,3 +295,13 @@ def test_a_report_of_competing_risks_shows_incidence_and_never_survival(tmp_path
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "cause-specific hazard ratio" in page and "Cumulative incidence" in page
     assert "survival at time" not in page and "difference in survival" not in page
+
+
+def test_a_level_whose_cases_are_all_outside_the_subcohort_can_be_typical():
+    table = table_of("case_cohort")
+    member, case = table["subcohort"] == 1, table["event"] == 1
+    table["town"] = np.where((table.index % 20 == 0) | (member & case), "small", "large")
+    data = load("case_cohort", table, covariates=["town"])
+    ((training, _),) = data.split(np.arange(len(data)) % 3 == 0, np.random.default_rng(0))
+    for each in data, training:
+        assert (each.covariate_names, each.typical.tolist()) == (("town[small]",), [0])

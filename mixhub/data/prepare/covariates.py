@@ -178,15 +178,16 @@ class Encoding:
         weights: Array | None,
         extremes: Sequence[Array] = (),
     ) -> Encoding:
+        """A row of no weight counts only in showing that its level is not one of the extremes."""
         splines, typical = {}, np.zeros(len(variables))
         for k, (variable, column) in enumerate(zip(variables, values.T, strict=True)):
             seen = ~np.isnan(column)
-            if not seen.any():
+            own = None if weights is None else weights[seen]
+            if not (seen if own is None else own).any():
                 raise MixhubError(f"These rows have no value of {variable.name!r}. Leave it out.")
             distinct = np.unique(column[seen])
             if variable.levels is not None or len(distinct) <= 2:
                 codes = np.searchsorted(distinct, column[seen])
-                own = None if weights is None else weights[seen]
                 typical[k] = distinct[commonest(codes, own, (each[seen] for each in extremes))]
             else:
                 typical[k] = quantile(column, 0.5, weights)

@@ -135,25 +135,27 @@ class Preparation:
     ) -> list[CohortData]:
         """``data`` with each set of complete values, which are over all the analysed rows."""
         count, rows = len(covariates), data.position
-        training = training & data.representative
+        counted = training & data.representative
         columns = np.array([self.exposure_names.index(k) for k in data.exposure_names], dtype=int)
         matrices = [each[np.ix_(rows, columns)] for each in exposures or ()] or [data.exposures]
         weighted = data.percentiles.weights is not None
-        weights = np.tile(data.weights[training], count) if weighted else None
+        weights = np.tile(data.weights[counted], count) if weighted else None
         stacked = np.vstack([each[rows[training]] for each in covariates])
+        representative = np.tile(counted[training], count)
         extremes = [np.tile(each[training], count) for each in extreme_rows(data)]
+        shares = weights if data.subcohort is None else 1.0 * representative
         encoding = Encoding.learn(
-            self.encoding.variables, self.options.splines, stacked, weights, extremes
+            self.encoding.variables, self.options.splines, stacked, shares, extremes
         )
         learned = attrs.evolve(self, dilution=dilution, encoding=encoding, pending=False)
-        trained = np.vstack([matrix[training] for matrix in matrices])
+        trained = np.vstack([matrix[counted] for matrix in matrices])
         shared = attrs.evolve(
             data,
             percentiles=Percentiles(trained, weights, count, pools=data.percentiles.pools),
             typical=learned.encoded(data, encoding.typical[None])[0],
             preparation=learned,
         )
-        shared = given_dilution(shared, self.options, encoding, stacked)
+        shared = given_dilution(shared, self.options, encoding, stacked[representative])
         if not (self.imputes or self.options.splines):
             return [attrs.evolve(shared, exposures=matrices[0])]
         return [
@@ -241,10 +243,9 @@ def prepare(
     weights = sample.weights / sample.weights.mean()
     quantile_weights = weights if options.weights and options.weighted_quantiles else None
     dilution, values = assays.learn(position >= 0), sample.covariate_values()
-    representative = sample.structure.get("subcohort", slice(None))
-    encoding = Encoding.learn(
-        sample.covariates, options.splines, values[representative], quantile_weights
-    )
+    representative: Any = sample.structure.get("subcohort", slice(None))
+    shares = 1.0 * representative if options.subcohort else quantile_weights
+    encoding = Encoding.learn(sample.covariates, options.splines, values, shares)
     for name, count in Counter([*assays.names, *encoding.names]).items():
         if count > 1:
             raise MixhubError(f"{name!r} names both a column and a covariate's level. Rename one.")
@@ -309,10 +310,8 @@ def prepare(
         ),
     )
     # Only the finished data can say which levels have no cases.
-    if extremes := [each[representative] for each in extreme_rows(data)]:
-        encoding = Encoding.learn(
-            sample.covariates, options.splines, values[representative], quantile_weights, extremes
-        )
+    if extremes := extreme_rows(data):
+        encoding = Encoding.learn(sample.covariates, options.splines, values, shares, extremes)
         learned = attrs.evolve(data.preparation, encoding=encoding)
         data = attrs.evolve(data, typical=encoding(encoding.typical[None])[0], preparation=learned)
     return data if imputes else given_dilution(data, options, encoding, values[representative])
