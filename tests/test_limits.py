@@ -115,6 +115,14 @@ def test_a_model_that_memory_cannot_hold_is_refused_with_its_size(monkeypatch):
     assert_refused("glm_mi", noise(8000, 50), reason)
 
 
+def test_person_periods_that_memory_cannot_hold_are_refused_with_their_size(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 0.1e9)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 500))).add_prefix("x")
+    data = mh.load(table.assign(t=rng.random(2000), d=1), time="t", event="d", exposures="x*")
+    assert_refused("enet", data, "person-periods by 539 columns.*fewer time_bins", time_bins=40)
+
+
 def test_imputations_that_memory_cannot_hold_are_refused_with_their_size(glm_table, monkeypatch):
     monkeypatch.setattr(limits, "free_memory", lambda: 0.1e9)
     table = pd.concat([glm_table] * 50, ignore_index=True)

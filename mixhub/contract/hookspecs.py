@@ -115,7 +115,7 @@ def mixhub_versions(method: str) -> Mapping[str, str]:
 def mixhub_estimands() -> Iterable[Estimand]:
     """Declare questions that every method then answers, as ``mixhub.Estimand`` records.
 
-    Core's own come through this hook too, and a plugin cannot take their names.
+    Core's own are such records too, and a plugin cannot take their names.
     """
     raise NotImplementedError
 

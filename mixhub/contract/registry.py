@@ -18,6 +18,8 @@ from mixhub.contract.errors import MixhubError, suggest
 from mixhub.contract.specs import EVERY_OUTCOME, MethodSpec
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     import pandas as pd
 
 
@@ -165,19 +167,13 @@ class Registry:
                 self.failures[f"{provider}, {hook}"] = f"{type(error).__name__}: {error}"
         return found
 
-    def named(self, hook: str, record: type, core: object) -> dict[str, Any]:
-        """What ``core`` and then every plugin declare, by name. The first to take a name has it."""
-        self._admit(core)
-        known = {item.name: item for item in self._declared(hook, core, record)}
+    def named(self, hook: str, record: type, core: Iterable[Any]) -> dict[str, Any]:
+        """``core``'s records and then every plugin's, by name. The first to take a name has it."""
+        known = {item.name: item for item in core}
         for provider, item in self.collect(hook, record):
             if known.setdefault(item.name, item) is not item:
                 self.failures[f"{provider}, {hook}"] = f"{item.name!r} is taken"
         return known
-
-    def _admit(self, core: object) -> None:
-        """Core's own hooks live in later layers, which bring them along when they call."""
-        if not self._manager.is_registered(core):
-            self._manager.register(core)
 
     def offers(self) -> dict[str, list[tuple[Provider, MethodSpec]]]:
         """Who offers each method name. More than one entry is a clash."""
@@ -232,7 +228,9 @@ class Registry:
     def call(self, hook: str, method: str, default: object, **arguments: Any) -> Any:
         """Call the owner of ``method``, or else the ``default`` plugin, inside any wrappers."""
         if (hook, method) not in self._callers:
-            self._admit(default)
+            # Core's own hooks live in later layers, which bring them along when they call.
+            if not self._manager.is_registered(default):
+                self._manager.register(default)
             owner = self.find(method)[0].plugin
             implementations = getattr(self._manager.hook, hook).get_hookimpls()
             answering = [i.plugin for i in implementations if not (i.wrapper or i.hookwrapper)]

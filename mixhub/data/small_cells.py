@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,7 +50,7 @@ def hidden_levels(counts: IntArray | Array) -> Mask:
 
 def pooled_name(names: Sequence[str], counts: IntArray, what: str) -> str:
     """For the ``hidden_levels`` together. Only one that is not small itself is named."""
-    named = [names[k] for k in np.flatnonzero(hidden_levels(counts) & (counts >= FEWEST_SHOWN))]
+    named = itertools.compress(names, hidden_levels(counts) & (counts >= FEWEST_SHOWN))
     return " and ".join([*named, f"({what} of fewer than {FEWEST_SHOWN})"])
 
 

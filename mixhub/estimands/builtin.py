@@ -1,15 +1,13 @@
-"""Core's estimands, declared through the same hook as a plugin's."""
+"""Core's estimands, in the same records as a plugin's."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mixhub.contract.errors import MixhubError, suggest
-from mixhub.contract.hookspecs import hookimpl
 from mixhub.contract.records import Estimand
 from mixhub.data.mixture import MAX_PAIRED_EXPOSURES
 from mixhub.estimands.contrasts import Contrast, offered
@@ -145,42 +143,38 @@ SINGLE = Estimand("single", ("exposure",), _always, _single, joint=False, scored
 CURVE = Estimand("curve", ("exposure", "quantile"), _always, _curve, joint=False, scored=True)
 
 
-@hookimpl
-def mixhub_estimands() -> list[Estimand]:
-    return [
-        MIXTURE,
-        SINGLE,
-        Estimand("interaction", ("pair",), _has_pairs, _interaction, scored=True),
-        CURVE,
-        Estimand("mixture_curve", ("quantile",), _always, _mixture_curve),
-        Estimand("group_effect", ("group",), lambda fit: bool(fit.data.groups), _group_effect),
-        *OVER_VISITS,
-        Estimand("doubling", ("exposure",), _can_double, _doubling, joint=False),
-        Estimand("mixture_doubling", (), _can_double, _mixture_doubling),
-        Estimand("reri", ("pair",), _has_relative_risks, _reri),
-        Estimand(
-            "surface", ("pair", "first_quantile", "second_quantile"), _has_pairs, derive=_surface
-        ),
-        Estimand("survival_curve", ("profile",), _responds_as("survival"), _over_follow_up),
-        Estimand("incidence_curve", ("profile",), _responds_as("incidence"), _over_follow_up),
-        Estimand(
-            "by_level",
-            ("level",),
-            lambda fit: fit.data.modifier is not None,
-            derive=_by_level,
-            joint=False,
-            by_window=True,
-        ),
-        POLICY_EFFECT,
-        MEDIATION,
-        SINGLE_MEDIATION,
-        *WINDOW_ESTIMANDS,
-    ]
+_BUILT_IN = [
+    MIXTURE,
+    SINGLE,
+    Estimand("interaction", ("pair",), _has_pairs, _interaction, scored=True),
+    CURVE,
+    Estimand("mixture_curve", ("quantile",), _always, _mixture_curve),
+    Estimand("group_effect", ("group",), lambda fit: bool(fit.data.groups), _group_effect),
+    *OVER_VISITS,
+    Estimand("doubling", ("exposure",), _can_double, _doubling, joint=False),
+    Estimand("mixture_doubling", (), _can_double, _mixture_doubling),
+    Estimand("reri", ("pair",), _has_relative_risks, _reri),
+    Estimand("surface", ("pair", "first_quantile", "second_quantile"), _has_pairs, derive=_surface),
+    Estimand("survival_curve", ("profile",), _responds_as("survival"), _over_follow_up),
+    Estimand("incidence_curve", ("profile",), _responds_as("incidence"), _over_follow_up),
+    Estimand(
+        "by_level",
+        ("level",),
+        lambda fit: fit.data.modifier is not None,
+        derive=_by_level,
+        joint=False,
+        by_window=True,
+    ),
+    POLICY_EFFECT,
+    MEDIATION,
+    SINGLE_MEDIATION,
+    *WINDOW_ESTIMANDS,
+]
 
 
 def known_estimands(registry: Registry) -> dict[str, Estimand]:
     """Core's estimands and then the plugins', by name."""
-    return registry.named("mixhub_estimands", Estimand, core=sys.modules[__name__])
+    return registry.named("mixhub_estimands", Estimand, _BUILT_IN)
 
 
 def find_estimands(names: Sequence[str] | None, registry: Registry) -> list[Estimand]:

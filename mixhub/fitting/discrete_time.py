@@ -29,7 +29,7 @@ from mixhub.estimands.survival import SurvivalCurves, widths_before
 from mixhub.fitting.subset import Wrapped
 from mixhub.numerics import CoxLikelihood, center_columns, likelihood, newton
 from mixhub.numerics.follow_up import time_bins
-from mixhub.numerics.limits import require_size
+from mixhub.numerics.limits import require_memory, require_size
 from mixhub.numerics.links import LINKS
 
 if TYPE_CHECKING:
@@ -143,7 +143,8 @@ class Periods:
         bin is kept whole with probability equal to its share, which has the same expectation."""
         assert data.time is not None
         bins = len(self.upper)
-        require_size(len(data) * bins, (data.covariates.shape[1] + len(self.steps)) // 2)
+        width = (data.covariates.shape[1] + len(self.steps)) // 2
+        require_size(len(data) * bins, width, "Give fewer time_bins")
         last = self.holding(data.time)
         event = (data.outcome > 0) & (last < bins)
         if self.published:
@@ -163,6 +164,12 @@ class Periods:
             shares = np.stack([at_risk, event[:, None] & (np.arange(bins) == last[:, None])], 2)
             subject, period, outcome = np.nonzero(shares > 0)
             share = shares[subject, period, outcome]
+        columns = data.exposures.shape[1] + data.covariates.shape[1] + len(self.steps)
+        require_memory(
+            len(subject) * columns,
+            f"{len(subject):,} person-periods by {columns:,} columns",
+            "Give fewer time_bins, or choose exposures first with screen=.",
+        )
         expanded = self.at(data, subject, period)
         where = "" if data.baseline_strata is None else " in stratum {}"
         names = [f"time>{self.lower[k]:.6g}{where.format(stratum)}" for stratum, k in self.steps]

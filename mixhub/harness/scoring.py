@@ -114,13 +114,10 @@ class Scorer:
         """``own`` are the caller's, beside the plugins'. ``truth`` and ``held_out`` say whether
         the truth is known, and whether any rows are held out."""
         cut.require_suits(data)
-        known = {metric.name: metric for metric in BUILT_IN}
+        known = registry.named("mixhub_metrics", Metric, BUILT_IN)
+        added = list(known.values())[len(BUILT_IN) :]
         suited = [known[name] for name in data.outcome_kind.metrics]
-        for provider, metric in registry.collect("mixhub_metrics", Metric):
-            if known.setdefault(metric.name, metric) is not metric:
-                registry.failures[f"{provider}, mixhub_metrics"] = f"{metric.name!r} is taken"
-            elif data.kind in metric.outcomes:
-                suited.append(metric)
+        suited += [metric for metric in added if data.kind in metric.outcomes]
         for metric in own:
             if known.setdefault(metric.name, metric) is not metric:
                 raise MixhubError(f"There is a metric {metric.name!r} already. Use another name.")

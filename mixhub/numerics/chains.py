@@ -74,7 +74,7 @@ def run_chains(
     aim, iterations = max(effective, standard.ess), shortest
     while True:
         draws, found = sample(iterations)
-        converged = found.adequate(standard.r_hat, standard.ess)
+        converged = found.meets(standard)
         if (converged and found.ess >= aim) or iterations >= longest:
             return draws, ChainReport(found, iterations, converged)
         # The effective size grows in proportion to the length; aim a little beyond it.

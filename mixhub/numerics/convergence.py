@@ -13,8 +13,8 @@ class Convergence:
     r_hat: float
     ess: float
 
-    def adequate(self, r_hat: float = 1.05, ess: float = 100) -> bool:
-        return self.r_hat <= r_hat and self.ess >= ess
+    def meets(self, standard: "Convergence") -> bool:
+        return self.r_hat <= standard.r_hat and self.ess >= standard.ess
 
 
 # With 100 effective draws, a posterior mean's Monte Carlo error is a tenth of its standard error.

@@ -24,9 +24,10 @@ def require_at_most(count: int, limit: int, what: str, advice: str) -> None:
         )
 
 
-def require_size(rows: int, columns: int) -> None:
-    """Refuse a design matrix above 2 GB, or one whose fit would need more memory than is free."""
-    shape, advice = f"{rows:,} rows by {columns:,} terms", "Use a method with fewer terms or pairs"
+def require_size(rows: int, columns: int, advice: str = "Use a simpler model") -> None:
+    """Refuse a design matrix above 2 GB, or one whose fit would need more memory than is free.
+    ``advice`` is as in ``require_at_most``."""
+    shape = f"{rows:,} rows by {columns:,} terms"
     require_at_most(rows * columns, MAX_CELLS, f"cells ({shape})", advice)
     remedy = f"{advice}, or choose exposures first with screen=."
     require_memory(_COPIES_OF_A_DESIGN * rows * columns, f"A model of {shape}", remedy)

@@ -87,7 +87,7 @@ class ProductScores:
     @classmethod
     def of(cls, data: MixtureData, quantiles: int) -> ProductScores:
         products = Products.of(data)
-        require_size(len(data), len(products.names))
+        require_size(len(data), len(products.names), "Use a method without pairs")
         values, (first, second) = data.percentiles.values, products.pairs.T
         percentiles = attrs.evolve(data.percentiles, values=values[:, first] * values[:, second])
         members = attrs.evolve(data, exposure_names=products.names, percentiles=percentiles)

@@ -35,8 +35,11 @@ def blinded(data: CohortData, rng: np.random.Generator) -> CohortData:
     """
     values = np.hstack([data.exposures, data.covariates])
     if np.isnan(values).any():
-        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-        from sklearn.impute import IterativeImputer
+        try:
+            from sklearn.impute import IterativeImputer
+        except ImportError:  # Before scikit-learn 1.10, which warns of this import.
+            from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+            from sklearn.impute import IterativeImputer
 
         seed = int(rng.integers(2**31))
         values = IterativeImputer(
