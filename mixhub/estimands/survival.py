@@ -34,7 +34,7 @@ def default_survival_estimand(
     model: Any, rows: Rows, times: Array, baseline: Baseline
 ) -> SurvivalCurves:
     """Curves from the model's ``cumulative_hazard``, or else under proportional hazards."""
-    if not hasattr(model, "cumulative_hazard"):
+    if getattr(model, "cumulative_hazard", None) is None:
         return baseline.curves(rows, times)
     # The hazard is the slope over a short window, or a wide one where a step function is flat.
     windows = np.outer([1, 0.95, 1.05, 0.5, 1.5], times)

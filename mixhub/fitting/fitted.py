@@ -264,7 +264,7 @@ class OwnFit(Fitted):
     def proportional(self) -> bool:
         hook = "mixhub_survival_estimand"
         own_curves = self.registry is not None and self.registry.implements(self.spec.name, hook)
-        by_default = not (own_curves or hasattr(self.model, "cumulative_hazard"))
+        by_default = not (own_curves or self.record.cumulative_hazard)
         return by_default or self.spec.can("proportional")
 
     @property

@@ -128,7 +128,7 @@ def fit_basis(
     the residuals do: overdispersion or unequal variances call for one. Pass ``context.intervals``:
     without them there is no covariance. A covariate's level without cases does not stop the fit.
     """
-    width = (not data.outcome_kind.timed) + len(data.covariate_names) + len(terms.names)
+    width = model_width(terms, data)
     require_enough_rows(data, width)
     design = CentredDesign.of(terms, data, ties)
     loss, (model, solution) = design.loss, identified_fit(terms, design, ties)
@@ -159,6 +159,11 @@ def identified_fit(terms: Terms, design: CentredDesign, ties: str) -> tuple[Basi
     )
     _require_identified(solution, model, design)
     return model, solution
+
+
+def model_width(terms: Terms, data: MixtureData) -> int:
+    """The columns of a model of these terms, with the covariates and any intercept."""
+    return (not data.outcome_kind.timed) + len(data.covariate_names) + len(terms.names)
 
 
 def require_enough_rows(data: MixtureData, columns: int) -> None:

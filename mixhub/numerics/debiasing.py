@@ -20,7 +20,7 @@ import attrs
 import numpy as np
 
 from mixhub.contract.errors import MixhubError, Unidentified
-from mixhub.numerics.basis_model import BasisModel, Separated, fit_basis
+from mixhub.numerics.basis_model import BasisModel, Separated, fit_basis, model_width
 from mixhub.numerics.bias_reduction import NEARLY_SEPARATED, bias_reduced
 from mixhub.numerics.covariance import CentredDesign
 from mixhub.numerics.likelihoods import likelihood
@@ -97,7 +97,7 @@ def _complete_separation(data: MixtureData) -> Separated | None:
 
 
 def _require_room(terms: Terms, data: MixtureData, cases_per_term: float) -> None:
-    width = (not data.outcome_kind.timed) + len(data.covariate_names) + len(terms.names)
+    width = model_width(terms, data)
     cases, too_many = informative_rows(data), f"{width:,} terms are too many for a valid interval"
     exact = likelihood(data).quadratic
     if width > (len(data) - 1 if exact else len(data) / _ROWS_FOR_DEBIASING):

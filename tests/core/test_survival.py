@@ -1,6 +1,7 @@
 """Survival estimands against R's survival package, closed forms and resampling."""
 
 import json
+import types
 
 import attrs
 import numpy as np
@@ -131,6 +132,18 @@ def test_a_models_own_hazard_gives_ratios_that_change_with_time(load_cohort, off
     grid = np.linspace(0, 15, 20001)
     area = np.trapezoid(np.exp(-((grid / 20) ** high)) - np.exp(-((grid / 20) ** low)), grid)
     assert found.sel(scale="rmst_difference", time=15) == pytest.approx(area, rel=1e-3)
+
+
+def test_a_hazard_of_none_is_no_hazard_of_its_own(load_cohort, offer):
+    model = types.SimpleNamespace(
+        link="log", predict=lambda rows: 0.3 * rows.exposures[:, 0], cumulative_hazard=None
+    )
+    registry, data = offer("plain", fit=lambda: model), load_cohort()
+    found = mh.fit("plain", data, registry=registry).effects(estimands=["mixture"])
+    low, high = data.percentiles([0.25, 0.75])[:, 0]
+    ratio = found["mixture"].sel(scale="hazard_ratio", stat="estimate")
+    assert ratio == pytest.approx(np.exp(0.3 * (high - low)))
+    assert found["proportional"] == 1
 
 
 def test_a_time_beyond_follow_up_is_refused(load_cohort):
