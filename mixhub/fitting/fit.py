@@ -53,6 +53,12 @@ UNWEIGHTED = Note(
 
 
 @functools.cache
+def _cores() -> int:
+    """Counted once: reading the system's limits took a tenth of a small fit's time."""
+    return cpu_count()
+
+
+@functools.cache
 def _blas() -> ThreadpoolController:
     """BLAS is held to one thread: more change the rounding, which a Markov chain amplifies."""
     return ThreadpoolController().select(user_api="blas")
@@ -349,7 +355,7 @@ def fit(
     require_valid(chosen, registry)
     require_applicable(chosen, data, registry)
     completed = data.completed(derive_rng(seed, "imputation"))
-    unfitted = Fit(chosen, data, seed, registry, cpu_count(), progress or silent)
+    unfitted = Fit(chosen, data, seed, registry, _cores(), progress or silent)
     fits = {
         name: attrs.evolve(unfitted, data=own).run(
             [attrs.evolve(each, category=own.category) for each in completed]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array
@@ -46,7 +46,7 @@ def variance_shares(
     ``design @ inverse``, if that is at hand."""
     probed = slice(min(first, len(inverse) - 1), first + _MOST_PROBED)
     se = np.sqrt(inverse.diagonal()[probed])
-    joint = np.linalg.eigh(inverse[probed, probed] / se / se[:, None])[1][:, 0] / se
+    joint = lapack.dsyevr(inverse[probed, probed] / se / se[:, None], range="I", iu=1)[1][:, 0] / se
     shares = np.empty((len(se) + 1, len(design)))
     shares[:-1] = inverse[probed] @ design.T if levers is None else levers[:, probed].T
     shares[-1] = joint @ shares[:-1]

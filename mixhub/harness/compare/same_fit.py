@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from mixhub.fitting.provenance import as_json
 
@@ -66,7 +67,8 @@ def _projection(fitted: Fitted) -> Array:
     terms = np.nan_to_num(np.asarray(fitted.record.gradient(rows.take(sample)), dtype=float))
     # A hazard's model may or may not have a constant.
     terms = np.c_[np.ones(len(sample)), terms / np.abs(terms).max(axis=0).clip(1e-300)]
-    return terms @ np.linalg.lstsq(terms, rng.normal(size=len(sample)), rcond=1e-9)[0]
+    probe = rng.normal(size=len(sample))
+    return terms @ linalg.lstsq(terms, probe, cond=1e-9, lapack_driver="gelsy")[0]
 
 
 def shared_labels(models: Mapping[str, IntervalModel]) -> dict[str, str]:
