@@ -71,7 +71,7 @@ def _data_options() -> dict[str, Option]:
     options = {}
     for name, annotation in inspect.get_annotations(Options).items():
         text, flag, kind = helps[name], f"--{name.replace('_', '-')}", str(annotation)
-        if annotation is bool or name == "log_exposures":
+        if annotation is bool:
             options[name] = Option(bool, text)
         elif kind.startswith("dict"):
             several = "list" in kind

@@ -130,8 +130,9 @@ def _print_remarks(result: xr.Dataset) -> None:
 
 
 def print_fit(result: xr.Dataset) -> None:
-    own = View.of(result).result.isel(model=0)
-    extras = [n for n in ("selected", "importance", "weight") if View.of(result).has(n)]
+    whole = View.of(result)
+    own = whole.result.isel(model=0)
+    extras = [name for name in ("selected", "importance", "weight") if whole.has(name)]
     _print_own(result)
     for view in View.at_each_time(result):
         print(f"\nEffects by {view.sole_name} ({view.effect_name}): {view.conditions()}\n")

@@ -140,7 +140,8 @@ def extra_options(arguments: Sequence[str]) -> dict[str, Any]:
             name, equals, given = argument[2:].partition("=")
             name = name.replace("-", "_")
             negated = name.startswith("no_") and not equals
-            options[name.removeprefix("no_" * negated)] = value(given) if equals else not negated
+            name = name.removeprefix("no_") if negated else name
+            options[name] = value(given) if equals else not negated
             waiting = None if equals or negated else name
         elif waiting:
             options[waiting], waiting = value(argument), None

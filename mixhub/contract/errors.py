@@ -1,7 +1,8 @@
 """The errors that mixhub raises on purpose, and the wording that they share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Integral, Real
 
 
@@ -15,6 +16,17 @@ class NotApplicable(MixhubError):
 
 class Unidentified(MixhubError):
     """The data cannot determine the model: separation, collinearity or too few rows."""
+
+
+@contextlib.contextmanager
+def concerning(subject: str) -> Iterator[None]:
+    """An error begins by saying which of several things it is about, if there is a ``subject``."""
+    try:
+        yield
+    except MixhubError as error:
+        if not subject:
+            raise
+        raise MixhubError(f"{subject}: {error}") from error
 
 
 def suggest(name: object, known: Iterable[str], *, most: int = 30) -> str:

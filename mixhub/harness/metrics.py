@@ -71,10 +71,6 @@ class HeldOut:
         return _finite(self.fitted.score(_predictors(self.data)))
 
     @functools.cached_property
-    def training_score(self) -> Array:
-        return self.fitted.score(_predictors(self.training))
-
-    @functools.cached_property
     def exposure_score(self) -> Array:
         """The part of the risk score that is due to the exposures."""
         return _finite(self.fitted.score(_predictors(self.data), "exposures"))

@@ -14,8 +14,8 @@ from mixhub.reporting.findings import mixture_finding
 from mixhub.results.view import View
 
 
-def with_exposure(values, slope, seed=0):
-    rng = np.random.default_rng(seed)
+def with_exposure(values, slope):
+    rng = np.random.default_rng(0)
     table = pd.DataFrame({"odd": values, "plain": rng.normal(size=len(values))})
     table["y"] = slope * table["odd"] + 0.1 * rng.normal(size=len(values))
     return mh.load(table, outcome="y", exposures=["odd", "plain"])
@@ -71,9 +71,11 @@ def test_on_the_scale_of_age_discrete_time_agrees_with_cox():
     )
 
 
-def fixed_slope(slope, link="logit", se=None):
+def fixed_slope(slope, se=None):
     def fit(data):
-        model = types.SimpleNamespace(link=link, predict=lambda rows: slope * rows.exposures[:, 0])
+        model = types.SimpleNamespace(
+            link="logit", predict=lambda rows: slope * rows.exposures[:, 0]
+        )
         if se:
             model.gradient, model.covariance = lambda rows: rows.exposures[:, :1], np.eye(1) * se**2
         return model

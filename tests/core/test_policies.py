@@ -39,8 +39,8 @@ def ask(fit, policies=CUT, **options):
     return fit.effects(policies=policies, estimands=[], **options)
 
 
-def cut(fit, scale="difference", **options):
-    return ask(fit, **options)["policy_effect"].sel(policy="cut", scale=scale).to_series()
+def cut(fit, **options):
+    return ask(fit, **options)["policy_effect"].sel(policy="cut", scale="difference").to_series()
 
 
 def true_form(data):

@@ -257,7 +257,7 @@ def test_faults_in_new_rows(table, load):
             data.prepare(frame)
 
 
-def test_a_profile_holds_covariates_where_asked(table, load):
+def test_a_profile_holds_covariates_where_asked(load):
     data = load(**SURVIVAL, baseline_strata="site", covariates="age")
     assert data.covariate_profile({}).baseline_strata.tolist() == [1]
     row = data.covariate_profile({"age": 30, "site": "west"})

@@ -5,7 +5,7 @@ import lightgbm
 import numpy as np
 import xarray as xr
 from mixhub import Context, MixtureData, Rows
-from mixhub.numerics import Array, held_out_deviance, likelihood
+from mixhub.numerics import Array, held_out_deviance, held_out_masks, likelihood
 
 from . import BoostingConfig
 from ._growth import Growth, Offset, allowed_groups, features, tree_sum
@@ -34,8 +34,8 @@ class BoostedModel:
 
 def choose_trees(data: MixtureData, config: BoostingConfig, context: Context) -> int:
     """The number with the least cross-validated deviance, growing all folds in step."""
-    loss, columns, labels = likelihood(data), features(data), context.folds(config.folds)
-    masks = [labels == fold for fold in np.unique(labels)]
+    loss, columns = likelihood(data), features(data)
+    masks = held_out_masks(context.folds(config.folds))
     folds = [Growth(data.take(~m), columns[~m], allowed_groups(data), config) for m in masks]
     etas = np.array([fold.offset(data) for fold in folds])
 
@@ -57,11 +57,13 @@ def choose_trees(data: MixtureData, config: BoostingConfig, context: Context) ->
 def fit_boosting(data: MixtureData, config: BoostingConfig, context: Context) -> BoostedModel:
     trees = choose_trees(data, config, context) if config.folds else config.trees
     growth = Growth(data, features(data), allowed_groups(data), config)
-    cut_short = config.folds > 0 and trees == config.trees
+    notes: tuple[str, ...] = ()
+    if config.folds and trees == config.trees:
+        notes = (f"Cross-validation was still improving at trees={trees}. Raise it.",)
     return BoostedModel(
         link=growth.loss.link,
         offset=growth.offset,
         booster=growth.grow(trees).free_dataset(),
         seed=int(context.rng.integers(2**63)),
-        notes=(f"Cross-validation was still improving at trees={trees}. Raise it.",) * cut_short,
+        notes=notes,
     )

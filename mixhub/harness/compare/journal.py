@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
-from loky import cpu_count
 
 from mixhub.contract.records import Note
 from mixhub.harness import lineup
@@ -36,7 +35,7 @@ class Journal:
     def __init__(self, execution: Execution, registry: Registry, cache: Any = False) -> None:
         self.execution, self.registry = execution, registry
         self.finished = FinishedFits(Cache(cache), registry)
-        self.time_left = TimeLeft(execution.workers or cpu_count())
+        self.time_left = TimeLeft(execution.processes)
 
     def run(
         self,

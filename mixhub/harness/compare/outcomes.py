@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from mixhub.contract.errors import MixhubError
+from mixhub.contract.errors import MixhubError, concerning
 from mixhub.fitting.fit import require_data
 from mixhub.harness.scoring import Cut
 
@@ -17,13 +17,8 @@ if TYPE_CHECKING:
     from mixhub.harness.compare.comparison import Plan, Request
 
 
-@contextlib.contextmanager
-def about_outcome(name: str) -> Iterator[None]:
-    """An error says which outcome it is about."""
-    try:
-        yield
-    except MixhubError as error:
-        raise MixhubError(f"Outcome {name!r}: {error}") from error
+def about_outcome(name: str) -> contextlib.AbstractContextManager[None]:
+    return concerning(f"Outcome {name!r}")
 
 
 def plan_outcomes(outcomes: Mapping[str, CohortData], request: Request) -> dict[str, Plan]:

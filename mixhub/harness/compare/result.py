@@ -14,7 +14,7 @@ from mixhub.harness import lineup
 from mixhub.harness.compare.baseline import gain
 from mixhub.harness.compare.job import BASELINE, SELECTION, Comparison, Task
 from mixhub.harness.compare.same_fit import shared_labels
-from mixhub.harness.execution.tasks import Attempt
+from mixhub.harness.execution.tasks import Attempt, mishaps
 from mixhub.results.consensus import consensus, mean_of_known
 from mixhub.results.join import Join
 
@@ -176,10 +176,9 @@ def _interval_models(labels: list[str], whole: list[Attempt]) -> list[str]:
 
 def _notes(whole: Attempt, splits: list[Attempt]) -> str:
     notes = list(whole.found.notes) if whole.found else []
-    if lost := [each for each in splits if each.status != "ok"]:
-        notes.append(f"{len(lost)} of {len(splits)} splits gave no fit. {lost[0].reason}")
-    if stopped := sum(not each.found.converged for each in splits if each.found):
-        notes.append(f"The fit did not converge in {stopped} of {len(splits)} splits.")
+    lost = [each.reason for each in splits if each.status != "ok"]
+    stopped = sum(not each.found.converged for each in splits if each.found)
+    notes += mishaps(lost, stopped, f"{len(splits)} splits")
     notes += [note for each in splits if each.found for note in each.found.notes]
     return "\n".join(dict.fromkeys(notes))
 

@@ -59,13 +59,18 @@ class Execution:
             )
 
     @property
+    def processes(self) -> int:
+        """The most that run at once on this machine."""
+        return self.workers or cpu_count()
+
+    @property
     def serial(self) -> bool:
         """Whether only one task runs at a time."""
-        return self.executor is None and (self.workers or cpu_count()) == 1
+        return self.executor is None and self.processes == 1
 
     def cores_each(self, tasks: int) -> int:
         """The threads that each task may use, when there are fewer tasks than cores."""
-        return 1 if self.executor else max(1, (self.workers or cpu_count()) // max(tasks, 1))
+        return 1 if self.executor else max(1, self.processes // max(tasks, 1))
 
     def run(self, job: Job, tasks: Iterable[Hashable], total: int, *, shipped: bool) -> Answers:
         """Yield each task with ``job(task)``, or with ``Lost``, as it finishes.
@@ -94,15 +99,13 @@ class Execution:
         return not self._must_leave and self.workers is None
 
     def _answers(self, job: Job, tasks: Iterator[Hashable], total: int, shipped: bool) -> Any:
-        count, pickled = min(self.workers or cpu_count(), total), None
+        count, pickled = min(self.processes, total), None
         may_stay = self._free and shipped
         if self._must_leave or not (self.workers == 1 or (may_stay and count == 1)):
             try:
                 pickled = PickledJob(secrets.token_hex(8), _pickled(job), self.timeout)
             except Exception as error:  # An object's own __reduce__ can raise anything.
-                self._require_free(
-                    f"A plugin or an option cannot be sent to a worker process: {error}"
-                )
+                self._require_free(Unsent.of(error).reason)
         if pickled is not None and self.workers is None and self.executor is None:
             count = min(count, max(int(free_memory() / (_COPIES_A_WORKER * len(pickled.job))), 1))
             pickled = None if may_stay and count == 1 else pickled

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -48,6 +49,19 @@ def explain(error: BaseException) -> str:
     """An error as text that can be stored."""
     text = str(error) if isinstance(error, MixhubError) else f"{type(error).__name__}: {error}"
     return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def commonest(texts: Iterable[str]) -> str:
+    return next((text for text, _ in Counter(texts).most_common() if text), "")
+
+
+def mishaps(lost: Sequence[str], stopped: int, among: str) -> Iterator[str]:
+    """Notes on a method's repeated fits, from the reasons for those that were ``lost`` and the
+    count that ``stopped`` short of converging."""
+    if lost:
+        yield f"{len(lost)} of {among} gave no fit. {commonest(lost)}"
+    if stopped:
+        yield f"The fit did not converge in {stopped} of {among}."
 
 
 def declined(method: specs.Method, data: CohortData, registry: Registry) -> Attempt | None:

@@ -39,6 +39,10 @@ class NoWorker(Lost):
 class Unsent(Lost):
     """The job, or a plugin that this task asked for, did not survive pickling."""
 
+    @classmethod
+    def of(cls, error: Exception) -> "Unsent":
+        return cls(f"A plugin or an option cannot be sent to a worker process: {error}")
+
 
 class PickledJob(NamedTuple):
     """A pickled function of one task. Workers unpickle it once for each ``token``."""
@@ -107,7 +111,7 @@ def run(pickled: PickledJob, task: Hashable | None) -> Any:
         answer = Lost("Its worker process died: it crashed, or ran out of memory.")
     except LeftBehind as error:
         _release(worker, usable=True)
-        return Unsent(f"A plugin or an option cannot be sent to a worker process: {error}")
+        return Unsent.of(error)
     except BaseException as error:  # Whatever the worker raised; no signal reaches this thread.
         answer = Lost(f"It could not run in a worker process: {type(error).__name__}: {error}")
     _release(worker, usable=not isinstance(answer, Lost))

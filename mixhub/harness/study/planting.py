@@ -46,7 +46,7 @@ def blinded(data: CohortData, rng: np.random.Generator) -> CohortData:
             sample_posterior=True, max_iter=3, skip_complete=True, random_state=seed
         ).fit_transform(values)
     exposures, covariates = map(np.ascontiguousarray, np.hsplit(values, [data.exposures.shape[1]]))
-    follow_up = None if data.time is None else data.time - (0 if data.entry is None else data.entry)
+    follow_up = None if data.time is None else data.follow_up
     times = data.time_at_risk if follow_up is None else follow_up
     order = np.lexsort([data.outcome, times])
     detached: dict[str, Any] = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from mixhub.contract.errors import MixhubError
 from mixhub.contract.labels import pair_coordinates
 from mixhub.estimands.intervals import STATS as EFFECT_STATS
 from mixhub.harness import lineup
-from mixhub.harness.execution import tasks
+from mixhub.harness.execution.tasks import Attempt, commonest, mishaps
 from mixhub.harness.study import monte_carlo
 from mixhub.harness.study.measures import (
     AVERAGED,
@@ -67,7 +67,7 @@ class Gathered:
     def has(self, method: int, replicate: int) -> bool:
         return bool(self.text["status"][method, replicate])
 
-    def add(self, method: int, replicate: int, attempt: tasks.Attempt) -> None:
+    def add(self, method: int, replicate: int, attempt: Attempt) -> None:
         at, record = (method, replicate), attempt.found or {}
         text = record | {"status": attempt.status, "reason": attempt.reason}
         text["notes"] = "\n".join(record.get("notes", ()))
@@ -117,7 +117,7 @@ class Gathered:
             "converged": (each, self.arrays["converged"]),
             "seconds": (each, self.arrays["seconds"]),
             "timing": (("model", "stat"), _summary(self.arrays["seconds"])),
-            **{name: ("model", [_commonest(row) for row in self.text[name]]) for name in _ABOUT},
+            **{name: ("model", [commonest(row) for row in self.text[name]]) for name in _ABOUT},
             "notes": ("model", [self._notes(k) for k in range(self.shape[0])]),
             **lineup.describe_methods(job.methods, job.registry),
         }
@@ -156,7 +156,7 @@ class Gathered:
                 scored = self._scored(k, block, slice(at.start, at.stop, step))
                 for name in MEASURES if kind == "mixture" else AVERAGED:
                     each = monte_carlo.mean(scored[MEASURES[name][0]].T)[:, 0]
-                    metrics[_PREFIXES.get(kind, f"{kind}_") + name][k, block] = each
+                    metrics[_metric_name(kind, name)][k, block] = each
         return metrics
 
     def _performance(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -224,12 +224,14 @@ class Gathered:
         return variables, coordinates
 
     def _notes(self, method: int) -> str:
-        count, notes = self.shape[1], []
-        if lost := [reason for reason in self.text["reason"][method] if reason]:
-            notes.append(f"{len(lost)} of {count} replicates gave no fit. {_commonest(lost)}")
-        if stopped := int((self.arrays["converged"][method] == 0).sum()):
-            notes.append(f"The fit did not converge in {stopped} of {count} replicates.")
-        return "\n".join(filter(None, [*notes, _commonest(self.text["notes"][method])]))
+        lost = [reason for reason in self.text["reason"][method] if reason]
+        stopped = int((self.arrays["converged"][method] == 0).sum())
+        notes = mishaps(lost, stopped, f"{self.shape[1]} replicates")
+        return "\n".join(filter(None, [*notes, commonest(self.text["notes"][method])]))
+
+
+def _metric_name(estimand: str, measure: str) -> str:
+    return _PREFIXES.get(estimand, f"{estimand}_") + measure
 
 
 def _metric_names(job: Study, first: Replicate) -> list[str]:
@@ -251,7 +253,7 @@ def _metric_names(job: Study, first: Replicate) -> list[str]:
 
 def require_free_names(job: Study, first: Replicate) -> None:
     """A metric must not take the name of one of the study's own measures."""
-    averaged = (f"{_PREFIXES.get(k, f'{k}_')}{m}" for k in job.estimands.scales for m in AVERAGED)
+    averaged = (_metric_name(k, m) for k in job.estimands.scales for m in AVERAGED)
     own = {*_metric_names(job, first)[len(job.scorer.metrics) :], *averaged}
     if name := min(job.scorer.metrics.keys() & {*own, *MEASURES, *JOINT_MEASURES}, default=None):
         raise MixhubError(f"A study has a measure {name!r} already. Give the metric another name.")
@@ -273,7 +275,3 @@ def _widened(summary: Array) -> Array:
 def _summary(values: Array, rule: Callable[[Array], Array] | None = None) -> Array:
     """``[model, ..., stat]`` from ``[model, replicate, ...]``."""
     return _widened((rule or monte_carlo.mean)(values.swapaxes(0, 1)))
-
-
-def _commonest(texts: Any) -> str:
-    return next((text for text, _ in Counter(texts).most_common() if text), "")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import pandas as pd
 
-from mixhub.contract.errors import MixhubError, require_count, suggest
+from mixhub.contract.errors import MixhubError, concerning, require_count, suggest
 from mixhub.contract.registry import default_registry
 from mixhub.contract.specs import EVERY_OUTCOME
 from mixhub.estimands.effects import describe_profile
@@ -87,7 +86,7 @@ def study(
         methods = list(methods)
 
     def prepared(labels: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[Study, Replicate]:
-        with _about_setting(labels):
+        with concerning(f"With {in_words(labels)}" if labels else ""):
             experiment = _experiment(found, fixed | dict(values), seed, registry)
             return _job(experiment, methods, cutting, own)
 
@@ -128,16 +127,6 @@ def study(
         citation=found.citation,
         **lineup.result_stamp("study", job.methods, registry, described, seed, data_hash),
     )
-
-
-@contextlib.contextmanager
-def _about_setting(labels: Mapping[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except MixhubError as error:
-        if not labels:
-            raise
-        raise MixhubError(f"With {in_words(labels)}: {error}") from error
 
 
 def _own_metrics(metrics: Any) -> list[Metric]:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mixhub.fitting.fitted import Fitted
 
 _SPEC = MethodSpec("truth", OUTCOMES)
+_STRETCHES = 10  # Of follow-up, in the stand-in for a population.
 _STEP = 1e-5  # Of the central difference that gives the hazard, as a share of the time.
 
 
@@ -139,12 +140,12 @@ def _shaped(values: Array, shape: tuple[int, ...], name: str) -> Array:
     return np.broadcast_to(values, shape)
 
 
-def expected_follow_up(true: TrueFit, time: float, stretches: int = 10) -> MixtureData:
+def expected_follow_up(true: TrueFit, time: float) -> MixtureData:
     """A stand-in for the population: each subject in every way that follow-up could end, weighted
     by its chance under the truth and the sample's own censoring."""
     data = true.data
     assert data.time is not None
-    edges = np.union1d(time_bins(data.time, stretches), [time])
+    edges = np.union1d(time_bins(data.time, _STRETCHES), [time])
     lost = censoring_weights(data.time, data.outcome == 0, data.weights, data.entry, edges[-1])[0]
     # Censoring moves to the nearest edge, and events to the middle of their stretch.
     nearest = np.abs(data.time[:, None] - edges).argmin(axis=1)

@@ -18,10 +18,11 @@ import numpy as np
 
 from mixhub.numerics import Array, IntArray, Mask, Tuning, mix_atoms, tune
 
+from ._adjusted import Adjusted
 from ._descent import Descent
 from ._features import FeatureProducts, Features, mains
 from ._grids import descending, finished
-from ._model import Adjusted, InteractionModel
+from ._model import InteractionModel
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

@@ -19,11 +19,12 @@ import numpy as np
 from mixhub import Note
 from mixhub.numerics import Array, Folds, IntArray, informative_rows
 
+from ._adjusted import Adjusted
 from ._block_descent import block_cost, descend_blocks
 from ._descent import Descent
 from ._features import FeatureProducts, mains, whitening
 from ._grids import descending, finished
-from ._model import Adjusted, InteractionModel
+from ._model import InteractionModel
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the three methods start from, their fitted model, and what it selects."""
+"""The three methods' fitted model, and what it selects."""
 
 from __future__ import annotations
 
@@ -9,20 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mixhub import selection
-from mixhub.numerics import (
-    Adjustment,
-    Array,
-    BasisModel,
-    Covariates,
-    IntArray,
-    Likelihood,
-    Mask,
-    Terms,
-    likelihood,
-    require_enough_rows,
-)
+from mixhub.numerics import Array, BasisModel, IntArray
 
-from ._features import FeatureProducts, Features, columns
+from ._features import FeatureProducts, columns
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -72,44 +61,3 @@ class InteractionModel(BasisModel):
         importance, pair_importance = self.importance(data)
         selected = np.isin(np.arange(len(importance)), larger[smaller < 0])
         return selection(data, selected, importance, pair_importance > 0, pair_importance)
-
-
-@attrs.frozen(eq=False)
-class Adjusted:
-    """The data and their ``loss``, with the part of every model that is never penalised or
-    selected, as ``columns [column, row]``. The ``paired`` covariates are also offered in pairs."""
-
-    data: MixtureData
-    loss: Likelihood
-    adjustment: Adjustment
-    columns: Array
-    paired: IntArray
-    ties: str
-
-    @classmethod
-    def of(cls, data: MixtureData, covariate_pairs: bool | tuple[str, ...], ties: str) -> Adjusted:
-        loss = likelihood(data, ties)
-        adjustment = Adjustment.standardised(data, loss.has_intercept)
-        require_enough_rows(data, adjustment.width)
-        paired = Covariates.of(data, covariate_pairs, "covariate_pairs").columns
-        return cls(data, loss, adjustment, adjustment(data).T.copy(), paired, ties)
-
-    def within(self, training: Mask) -> Adjusted:
-        return attrs.evolve(self, loss=self.loss.reweighted(self.loss.weights * training))
-
-    def features(self, degree: int, orient: bool = False) -> Features:
-        return Features.of(self.data, self.loss.weights, self.paired, degree, orient)
-
-    def model(self, kept: FeatureProducts, coefficients: Array, **fields: Any) -> InteractionModel:
-        """From the ``coefficients`` of ``columns`` and then of the ``kept`` terms."""
-        free, slopes = np.split(coefficients, [len(self.columns)])
-        return InteractionModel(
-            terms=Terms(kept),
-            kept=kept,
-            covariate_names=self.data.covariate_names,
-            has_intercept=self.loss.has_intercept,
-            link=self.loss.link,
-            coefficients=np.r_[self.adjustment.original(free), slopes],
-            ties=self.ties,
-            **fields,
-        )

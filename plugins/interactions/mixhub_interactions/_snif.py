@@ -24,9 +24,10 @@ from mixhub.numerics import (
     require_size,
 )
 
+from ._adjusted import Adjusted
 from ._candidates import Refit, Scores
 from ._features import FeatureProducts, Features, columns, mains
-from ._model import Adjusted, InteractionModel
+from ._model import InteractionModel
 
 if TYPE_CHECKING:
     from mixhub import MixtureData

@@ -26,8 +26,8 @@ def load(table, family, **design):
     return mh.load(table, outcome=outcome, kind=kind, exposures=["x*"], **covariates, **design)
 
 
-def psi(summary, term="psi"):
-    return summary["parameters"].sel(term=term).to_series()
+def psi(summary):
+    return summary["parameters"].sel(term="psi").to_series()
 
 
 def assert_weights(summary, positive, negative):

@@ -69,6 +69,16 @@ class Residuals(NamedTuple):
     dispersion: float
 
 
+class _Start(NamedTuple):
+    """REML's fit with the bends at zero, where their penalty adds nothing to the ``slope`` of the
+    penalised log likelihood. ``curvature`` is the rows' total."""
+
+    coefficients: Array
+    eta: Array
+    slope: Array
+    curvature: float
+
+
 def with_errors(
     model: Fit,
     design: CentredDesign,
@@ -126,19 +136,21 @@ def interval_model(
     del added  # As large as the data.
     none = np.zeros(len(bends.names))
     start, ridge = np.r_[fitted.centred(model.coefficients)[used], none], np.r_[ridge[used], none]
-    information = design.information(design.columns @ start)
+    eta = design.columns @ start
+    information = design.information(eta)
     light = bend_penalty(design, information.diagonal(), len(bends.names))
     inverse = invert(information + np.diag(ridge + light))
     if reason := too_few_events(design, float(np.vdot(inverse, information))):
         return attrs.evolve(model, withheld=reason)
     terms = Terms(*model.terms.only(used[fitted.first_term :]).blocks, *bends.blocks)
-    gradient = design.loss.derivatives(design.columns @ start)[1] @ design.columns
-    stepped = start - inverse @ (gradient + ridge * start)
+    _, gradient, curvature = design.loss.derivatives(eta)
+    here = _Start(start, eta, -gradient @ design.columns - ridge * start, curvature.sum())
+    stepped = start + inverse @ here.slope
     if (kept := tolerable_share(light, terms, design, stepped, inverse, residuals.dispersion)) < 1:
         light *= kept
         inverse = invert(information + np.diag(ridge + light))
     coefficients, information, inverse, converged = _refit(
-        design, start, information, inverse, ridge + light
+        design, here, information, inverse, ridge + light
     )
     refitted = BasisModel(
         terms=terms,
@@ -166,23 +178,22 @@ def _cluster_df(design: CentredDesign, free: Mask, eta: Array) -> float:
 
 
 def _refit(
-    design: CentredDesign, start: Array, information: Array, inverse: Array, ridge: Array
+    design: CentredDesign, here: _Start, information: Array, inverse: Array, ridge: Array
 ) -> tuple[Array, Array, Array, bool]:
     """The coefficients, the information, V, and whether the fit converged.
 
     One Newton step gets there, with Firth's correction where the likelihood has one. A long step
     gives way to the whole search: near separation, it can overshoot past zero.
     """
-    loss, columns = design.loss, design.columns
-    eta = columns @ start
-    _, gradient, curvature = loss.derivatives(eta)
-    slope = -gradient @ columns - ridge * start
+    loss, (start, eta, slope, curvature) = design.loss, here
     edf = 1 - ridge * inverse.diagonal()
     if loss.firth_weight and not is_nearly_quadratic(design.data, edf.sum()):
         precision = information + np.diag(ridge)
-        slope += loss.firth_weight * determinant_slope(loss, eta, columns, precision, edf)
+        slope = slope + loss.firth_weight * determinant_slope(
+            loss, eta, design.columns, precision, edf
+        )
     step = inverse @ slope
-    if not loss.firth_weight or step @ information @ step < _SHORT_STEP**2 * curvature.sum():
+    if not loss.firth_weight or step @ information @ step < _SHORT_STEP**2 * curvature:
         return start + step, information, inverse, True
     found = firth(design, start, ridge, tolerance=1e-2)
     if loss.has_intercept:  # A partial likelihood keeps the original, larger errors.

@@ -21,7 +21,7 @@ from scipy import linalg
 from mixhub import NotApplicable
 from mixhub.numerics import CentredDesign, invert, sandwich_df
 
-from ._groups import CorrelatedModel, Groups, independent_fit
+from ._groups import CorrelatedModel, Groups, independent_fit, visit_times
 
 if TYPE_CHECKING:
     from mixhub import MixtureData
@@ -81,12 +81,12 @@ class Autoregressive(Independence):
 
     @classmethod
     def of(cls, data: MixtureData, groups: Groups) -> Autoregressive:
-        if data.visit is None or data.visit_name not in data.covariate_names:
+        if (times := visit_times(data)) is None:
             raise NotApplicable(
                 "correlation='ar1' needs the order of visits. Load the data with repeated=True, "
                 "and with a time or a number as visit=."
             )
-        rows, lagged = np.lexsort([data.visit, groups.code]), []
+        rows, lagged = np.lexsort([times, groups.code]), []
         for lag in range(1, min(groups.sizes.max(), _LONGEST_LAG + 1)):
             same = groups.code[rows[:-lag]] == groups.code[rows[lag:]]
             lagged.append((rows[:-lag][same], rows[lag:][same]))

@@ -55,6 +55,11 @@ class Groups:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    @property
+    def row_weights(self) -> Array:
+        """``[row]``: its group's weight."""
+        return self.weights[self.code]
+
     def totals(self, values: Array) -> Array:
         """``[group, ...]`` from ``[row, ...]``."""
         return (self.members @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
@@ -104,6 +109,11 @@ class CorrelatedModel(BasisModel):
         return summary.assign(self.variances)
 
 
+def visit_times(data: MixtureData) -> Array | None:
+    """``[row]``, unless there are no visits or they are categories."""
+    return data.visit if data.visit_name in data.covariate_names else None
+
+
 def independent_fit(
     data: MixtureData, config: CorrelatedConfig, intervals: bool
 ) -> CorrelatedModel:
@@ -116,15 +126,15 @@ def independent_fit(
         step = f"one of its {config.quantiles} quantile groups"
         when = ", at time 0 or the reference visit" if config.slope else ""
         customary = Customary(["psi"], f"psi, the effect of raising every exposure by {step}{when}")
-    mediator = Covariates.of(data, False, "mediator")
-    terms = Terms(members, Tensor(members, mediator)) if mediator.names else Terms(members)
+    crossed = Covariates.of(data, False, "mediator")
     if config.slope:
         if data.visit_name is None or not data.covariate_columns[data.visit_name]:
             raise NotApplicable(
                 "slope=True needs visits at different times. Load the data with subject=, visit= "
                 "and repeated=True."
             )
-        terms = Terms(members, Tensor(members, Covariates.of(data, [data.visit_name], "visit")))
+        crossed = Covariates.of(data, [data.visit_name], "visit")
+    terms = Terms(members, Tensor(members, crossed)) if crossed.names else Terms(members)
     model = fit_basis(terms, data, intervals=False)
     fields: dict[str, Any] = attrs.asdict(model, recurse=False) | {
         "notes": tuple(notes),

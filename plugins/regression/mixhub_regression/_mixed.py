@@ -10,7 +10,7 @@ import numpy as np
 from mixhub import NotApplicable, Unidentified
 from mixhub.numerics import CentredDesign, invert, sandwich_df
 
-from ._groups import CorrelatedModel, Groups, independent_fit
+from ._groups import CorrelatedModel, Groups, independent_fit, visit_times
 from ._mixed_linear import fit_linear_mixed
 from ._mixed_logistic import fit_logistic_mixed
 from ._random_effects import MixedFit, RandomEffects
@@ -38,13 +38,13 @@ def fit_mixed(data: MixtureData, config: MixedConfig, intervals: bool) -> Correl
     if config.slope and groups.sizes.max() <= 2:
         notes.append(TWO_VISITS)
     elif config.slope:
-        if data.visit is None or data.visit_name not in data.covariate_names:
+        if (times := visit_times(data)) is None:
             raise NotApplicable(
                 f"A random slope needs the visits' times, and {data.visit_name!r} is a category. "
                 "Give visit= a column of numbers, or use gee with slope=True."
             )
-        mean, spread = data.visit.mean(), data.visit.std()
-        columns = np.column_stack([columns, (data.visit - mean) / spread])
+        mean, spread = times.mean(), times.std()
+        columns = np.column_stack([columns, (times - mean) / spread])
         to_original = np.array([[1, -mean / spread], [0, 1 / spread]])
     random, linear = RandomEffects(groups, columns), design.loss.quadratic
     if linear:
@@ -130,12 +130,10 @@ def _between_within_df(fit: MixedFit, design: CentredDesign, random: RandomEffec
     """
     groups, columns, curvature = random.groups, design.columns, fit.curvature
     inverse = invert(random.information(columns, curvature, fit.relative))
-    weighted = random.columns * curvature[:, None]
-    own, crossed = (groups.products(weighted, each) for each in (random.columns, columns))
+    own, crossed, whole = random.products(columns, curvature)
     # The ridge is for subjects with one visit, who have no slope of their own.
     slopes = np.linalg.solve(own + 1e-9 * own[:, :1, :1] * np.eye(random.count), crossed)
-    weights = curvature * groups.weights[groups.code]
-    hat = inverse @ ((columns.T * weights) @ columns - random.summed(crossed, slopes))
+    hat = inverse @ (whole - random.summed(crossed, slopes))
     share = ((hat @ inverse).diagonal() / inverse.diagonal())[design.first_term :]
     within = len(columns) - np.minimum(groups.sizes, random.count).sum() - hat.trace()
     between = len(groups) - (len(hat) - hat.trace()) / random.count

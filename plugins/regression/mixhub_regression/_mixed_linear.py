@@ -38,11 +38,10 @@ def fit_linear_mixed(
     design: Array, outcome: Array, random: RandomEffects, start: Array, *, reml: bool
 ) -> MixedFit:
     groups, width = random.groups, design.shape[1]
-    weights = groups.weights[groups.code]
+    weights = groups.row_weights
     # Sums of squares lose no digits if the ``start`` has taken out most of the outcome.
     both = np.column_stack([design, outcome - design @ start])
-    whole = (both.T * weights) @ both
-    own, crossed = (groups.products(random.columns, each) for each in (random.columns, both))
+    own, crossed, whole = random.products(both, np.ones(len(both)))
     freedom = weights.sum() - width if reml else weights.sum()
 
     def profile(entries: Array) -> _Profile:
@@ -68,7 +67,7 @@ def fit_linear_mixed(
         effects = shrunken @ residual @ relative
         return _Profile(deviance / 2, gradient, coefficients, inverse, dispersion, effects)
 
-    first = np.diag([1.0, 0.3][: random.count])[random.lower]
+    first = random.first_factor[random.lower]
     directions = np.eye(len(first)) / np.sqrt(len(groups))
     entries, converged = minimise(lambda at: profile(at)[:2], first, directions)
     best, factor = profile(entries), random.factor(entries)

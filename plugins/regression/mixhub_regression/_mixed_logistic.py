@@ -123,7 +123,7 @@ class _Likelihood:
             + (outcome - risk)[:, None] * by_slope
             - curvature[:, None] * bent
         )
-        weights, (row, column) = groups.weights[code], random.lower
+        weights, (row, column) = groups.row_weights, random.lower
         by_entry = random.columns[:, row] * by_loading[:, column]
         return value, weights * by_eta, weights[:, None] * by_entry
 
@@ -137,7 +137,7 @@ def fit_logistic_mixed(
     design: Array, outcome: Array, random: RandomEffects, start: Array, points: int, intervals: bool
 ) -> MixedFit:
     likelihood, width = _Likelihood.of(design, outcome, random, points), design.shape[1]
-    factor = np.diag([1.0, 0.3][: random.count])
+    factor = random.first_factor
     risk = special.expit(design @ start)
     # The floor keeps steps finite along a covariate's level without cases.
     curvature = np.maximum(risk * (1 - risk), 1e-3)

@@ -54,12 +54,22 @@ class RandomEffects:
         factor[self.lower] = entries
         return factor
 
-    def information(self, design: Array, curvature: Array, relative: Array) -> Array:
-        """``X' V^-1 X``, for a linear model with working weights ``curvature [row]``."""
+    @property
+    def first_factor(self) -> Array:
+        """Where the search for L starts."""
+        return np.diag([1.0, 0.3][: self.count])
+
+    def products(self, design: Array, curvature: Array) -> tuple[Array, Array, Array]:
+        """Under working weights ``curvature [row]``: each group's Z'Z and Z'X, and the weighted
+        sum of their X'X."""
         weighted = self.columns * curvature[:, None]
         own, crossed = (self.groups.products(weighted, each) for each in (self.columns, design))
+        return own, crossed, (design.T * (curvature * self.groups.row_weights)) @ design
+
+    def information(self, design: Array, curvature: Array, relative: Array) -> Array:
+        """``X' V^-1 X``, for a linear model with working weights ``curvature [row]``."""
+        own, crossed, whole = self.products(design, curvature)
         predicted = relative @ inverses(np.eye(self.count) + own @ relative) @ crossed
-        whole = (design.T * (curvature * self.groups.weights[self.groups.code])) @ design
         return whole - self.summed(crossed, predicted)
 
     def summed(self, left: Array, right: Array) -> Array:

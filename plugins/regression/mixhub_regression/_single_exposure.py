@@ -56,16 +56,23 @@ def _slope(model: BasisModel) -> Array:
     return np.array([model.coefficients[-1], model.standard_errors()[-1], model.df])
 
 
+def _lines(data: mh.MixtureData, config: SingleExposureConfig) -> list[BasisModel]:
+    """A regression on each chemical's column, or on all its windows."""
+    codes = data.chemical_codes
+    columns = (np.flatnonzero(codes == j) for j in range(len(data.chemical_names)))
+    return [
+        fit_basis(Terms(Linear.of(data, own)), data, robust=config.robust, ties=config.ties)
+        for own in columns
+    ]
+
+
 def fit_single_exposure(
     data: mh.MixtureData, config: SingleExposureConfig, intervals: bool
 ) -> SingleExposureModel:
     if data.windows is not None:
         return _by_chemical(data, config)
     # Selection needs the errors even where no interval is wanted.
-    models = [
-        fit_basis(Terms(Linear.of(data, [j])), data, robust=config.robust, ties=config.ties)
-        for j in range(len(data.exposure_names))
-    ]
+    models = _lines(data, config)
     if config.robust is None and not data.design.is_complex:
         models = _no_surer_than_the_likelihood(models, data, config.ties)
     tabulation, shaped = Tabulation(data, config, models), models
@@ -100,11 +107,7 @@ def _by_chemical(data: mh.MixtureData, config: SingleExposureConfig) -> Chemical
             "quantiles= and knots= need one column for each exposure, and these data have "
             "windows=. Leave them out, or load one window."
         )
-    columns = (np.flatnonzero(data.chemical_codes == j) for j in range(len(data.chemical_names)))
-    models = [
-        fit_basis(Terms(Linear.of(data, own)), data, robust=config.robust, ties=config.ties)
-        for own in columns
-    ]
+    models = _lines(data, config)
     return ChemicalModels(models, models, config.correction, chemicals=data.chemical_names)
 
 

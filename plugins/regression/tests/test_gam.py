@@ -127,7 +127,7 @@ def test_skewed_and_few_valued_exposures(load_glm, glm_table):
     assert_allclose(only.score(), mh.fit("glm", only.data).score())
 
 
-def test_design_based_errors_keep_the_allowance_for_smoothing(load_glm):
+def test_design_based_errors_keep_the_allowance_for_smoothing():
     rng = np.random.default_rng(0)
     x = rng.normal(size=4000)
     table = pd.DataFrame({"x": x, "y": np.sin(x) / 5 + rng.normal(size=4000), "id": range(4000)})

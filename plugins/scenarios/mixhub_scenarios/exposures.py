@@ -14,6 +14,7 @@ import mixhub as mh
 from mixhub.numerics import Array
 
 MAX_ROWS = 5_000_000
+LOGNORMAL_MEAN, LOGNORMAL_SD = np.exp(0.5), np.sqrt(np.exp(2) - np.exp(1))
 
 
 def require_rows(n: object, test: object) -> None:
@@ -32,6 +33,11 @@ def require_share(name: str, value: object, most: float = 0.99) -> None:
 def require_among(name: str, value: object, *choices: str) -> None:
     if value not in choices:
         raise mh.MixhubError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def numbered(count: int) -> list[str]:
+    """Names for exposures, from x1."""
+    return [f"x{j + 1}" for j in range(count)]
 
 
 def block_correlation(sizes: Sequence[int], within: Sequence[float], between: float) -> Array:

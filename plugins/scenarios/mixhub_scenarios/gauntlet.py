@@ -26,8 +26,6 @@ SHAPES: dict[str, Callable[[Array], Array]] = {
 }
 _FIRST_AGE, _AGEING = 40.0, 0.09  # Mortality doubles about every eight years.
 
-_LOGNORMAL_SD = np.sqrt(np.exp(2) - np.exp(1))
-
 
 class Subjects(NamedTuple):
     """``confounder`` and ``cluster`` are ``[row]``. ``centre`` and ``spread`` are the population's,
@@ -50,7 +48,7 @@ def _simulated(design: Design, rng: np.random.Generator, rows: int) -> Subjects:
     common = (0.8 * shared + 0.6 * confounder)[:, None]
     z = np.sqrt(design.correlation) * common + np.sqrt(1 - design.correlation) * own
     if design.exposures == "skewed":
-        return Subjects(np.exp(z), confounder, cluster, np.exp(0.5), _LOGNORMAL_SD)
+        return Subjects(np.exp(z), confounder, cluster, source.LOGNORMAL_MEAN, source.LOGNORMAL_SD)
     if design.exposures == "outliers":
         z = np.where(rng.random(z.shape) < 0.01, 8 * z, z)
     if design.exposures == "non_detects":  # From a third to nine tenths stand at a fill value.
@@ -75,7 +73,7 @@ def _measured(design: Design, eta: Array, subjects: Subjects, rng: np.random.Gen
     errors = {
         "usual": lambda: rng.normal(size=rows),
         "heavy": lambda: rng.standard_t(3, rows) / np.sqrt(3),
-        "skewed": lambda: (rng.lognormal(size=rows) - np.exp(0.5)) / _LOGNORMAL_SD,
+        "skewed": lambda: (rng.lognormal(size=rows) - source.LOGNORMAL_MEAN) / source.LOGNORMAL_SD,
         "unequal": lambda: rng.normal(size=rows) * (1 + 0.7 * np.tanh(first)),
         "zeros": lambda: eta.clip(0) * ((rng.random(rows) < 0.2) * rng.gamma(4, 1.25, rows) - 1),
     }
@@ -170,7 +168,7 @@ def simulate(
             outcome["person_time"], eta = at_risk, eta + np.log(at_risk)
         outcome["outcome"] = _DRAW[chosen.kind](chosen, eta, subjects, rng)
         known = {"mean": lambda at: LINKS[kind.link].inverse(predictor(at))}
-    names = [f"x{j + 1}" for j in range(subjects.exposures.shape[1])]
+    names = source.numbered(subjects.exposures.shape[1])
     table = pd.DataFrame(subjects.exposures, columns=names)
     roles: dict[str, Any] = {role: role for role in outcome}
     if chosen.cluster_size > 1:

@@ -16,7 +16,7 @@ def _stand_in() -> pd.DataFrame:
     """37 exposures with about the spread of correlations of the paper's nutrients."""
     correlation = source.block_correlation([10, 9, 9, 9], [0.75, 0.6, 0.5, 0.4], 0.3)
     matrix = source.correlated_normal(np.random.default_rng(0), 6000, correlation)
-    return pd.DataFrame(matrix, columns=[f"x{j + 1}" for j in range(37)])
+    return pd.DataFrame(matrix, columns=source.numbered(37))
 
 
 def simulate(

@@ -12,7 +12,7 @@ from scipy import special
 
 import mixhub as mh
 from mixhub.numerics import Array
-from mixhub_scenarios.exposures import require_among, require_rows
+from mixhub_scenarios.exposures import numbered, require_among, require_rows
 
 _KINDS = "continuous", "binary", "survival"
 _TIME = 1.0
@@ -27,7 +27,7 @@ def _people(rng: np.random.Generator, n: int, count: int) -> mh.Rows:
 
 def _loaded(rows: mh.Rows, columns: dict[str, Array]) -> mh.CohortData:
     """``columns`` are named for their roles."""
-    names = [f"x{j + 1}" for j in range(rows.exposures.shape[1])]
+    names = numbered(rows.exposures.shape[1])
     table = pd.DataFrame(np.exp(rows.exposures), columns=names)
     table = table.assign(age=rows.covariates[:, 0], **columns)
     roles: dict[str, Any] = {role: role for role in columns}

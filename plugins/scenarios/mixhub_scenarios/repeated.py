@@ -10,7 +10,7 @@ import mixhub as mh
 from mixhub.numerics import LINKS, Array
 from mixhub_scenarios import exposures as source
 
-_NAMES = [f"x{j + 1}" for j in range(6)]
+_NAMES = source.numbered(6)
 _SLOPES = np.array([0.15, 0.1, 0.05])
 _MOST_VISITS = 5
 

@@ -15,7 +15,7 @@ from mixhub_scenarios import exposures as source
 
 _SLOPES = np.array([0.3, 0.2, 0.1, 0, 0, 0])
 _COMPETING_SLOPES = np.array([0, 0.2, 0, 0.3, 0, 0])
-_NAMES = [f"x{j + 1}" for j in range(len(_SLOPES))]
+_NAMES = source.numbered(len(_SLOPES))
 _CANDIDATES, _YEARS = 30, 4  # For each matched set; of follow-up.
 _CAUSES = {"time": "time", "event": "status", "case": 1, "competing": 2}
 

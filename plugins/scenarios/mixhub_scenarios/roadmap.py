@@ -88,7 +88,7 @@ def simulate(
         if p not in range(6, 5001):
             raise mh.MixhubError(f"p must be a whole number from 6 to 5,000, not {p!r}.")
         outer = round(0.35 * p)
-        sizes, names = [outer, p - 2 * outer, outer], [f"x{j + 1}" for j in range(p)]
+        sizes, names = [outer, p - 2 * outer, outer], source.numbered(p)
         matrix = source.correlated_normal(
             rng, rows, source.block_correlation(sizes, [0.6] * 3, 0.1)
         )
@@ -112,16 +112,16 @@ def simulate(
     expected = mean(mh.Rows(exposures=matrix, covariates=matrix[:, :0]))
     residual = rng.standard_normal(rows)
     if errors == "skewed":
-        residual = (np.exp(residual) - np.exp(0.5)) / np.sqrt(np.exp(2) - np.exp(1))
+        residual = (np.exp(residual) - source.LOGNORMAL_MEAN) / source.LOGNORMAL_SD
     if errors == "unequal":
         spread = np.exp(0.4 * special.ndtri(stats.rankdata(expected) / (rows + 1)))
         residual *= spread / np.sqrt(np.mean(spread**2))
     outcome = expected + noise * residual if setting in CONTINUOUS else rng.binomial(1, expected)
     table = pd.DataFrame(matrix, columns=names).assign(outcome=outcome)
-    acting = [names[j] for j in active] * bool(r_squared)
+    acting = [names[j] for j in active] if r_squared else []
     truth = mh.Truth(
         exposures=acting,
-        pairs=list(itertools.combinations(acting, 2)) * setting.endswith("I"),
+        pairs=list(itertools.combinations(acting, 2)) if setting.endswith("I") else [],
         mean=mean,
         percentiles=percentiles,
     )

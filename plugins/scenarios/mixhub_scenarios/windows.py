@@ -10,7 +10,7 @@ import pandas as pd
 
 import mixhub as mh
 from mixhub.numerics import LINKS, Array
-from mixhub_scenarios.exposures import require_among, require_rows, require_share
+from mixhub_scenarios.exposures import numbered, require_among, require_rows, require_share
 
 # Each piece is a chemical, a form, the shares of the time at which it starts and ends, and the
 # sum of its slopes.
@@ -77,7 +77,7 @@ def simulate(
     def eta(rows: mh.Rows) -> Array:
         return predictor(rows.exposures, rows.covariates[:, 0])
 
-    names = [f"x{j + 1}" for j in range(chemicals)]
+    names = numbered(chemicals)
     columns = {name: [f"{name}_w{week + 1}" for week in steps] for name in names}
     outcome = mh.outcome_kind(kind).draw(predictor(exposures, confounder), rng)
     table = pd.DataFrame(exposures, columns=np.ravel(list(columns.values())))

@@ -27,8 +27,8 @@ def fit(table, outcome, direction="positive", splits=("train1",), **options):
     return mh.fit("wqs", load(table, outcome), direction=direction, seed=1, **options)
 
 
-def index(summary, term="index"):
-    return summary["parameters"].sel(term=term).to_series()
+def index(summary):
+    return summary["parameters"].sel(term="index").to_series()
 
 
 def training_problem(table, outcome):
