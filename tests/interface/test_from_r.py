@@ -171,3 +171,19 @@ def test_survival_several_outcomes_and_mistakes(in_r):
     """)
     assert "cox (skipped)" in printed and "Did you mean 'a'?" in printed
     assert "Did you mean 'covariates'" in printed
+
+
+def test_each_category_of_a_multinomial_outcome_is_named(in_r):
+    printed = in_r("""
+    set.seed(1)
+    kinds <- c("none", "none", "mild", "severe")
+    rows <- data.frame(a = rnorm(400), b = rnorm(400), g = kinds, h = sample(kinds, 400, TRUE))
+    one <- mh_compare(rows, "g", c("a", "b"), c("glm", "qgcomp"), kind = "multinomial", splits = 0)
+    two <- mh_fit(rows, c("g", "h"), c("a", "b"), "glm", kind = "multinomial")
+    for (result in list(one, two)) { print(result); plot(result) }
+    stopifnot(
+      setequal(summary(one)$category, c("mild", "severe")),
+      setequal(two$outcome, c("g: mild", "g: severe", "h: mild", "h: severe"))
+    )
+    """)
+    assert re.search(r"mild +glm +mixture", printed) and re.search(r"severe +glm +mixture", printed)

@@ -26,24 +26,33 @@ marked_methods <- function(rows) {
   ifelse(rows$contrast == "ranks", paste(rows$method, "(ranks)"), rows$method)
 }
 
+# The columns that tell apart the parts of a result of several.
+several <- c("outcome", "category")
+
+own_fit <- paste(
+  "own fit: the method's own estimate, in the column shrunken.",
+  "The others are of a full or debiased model."
+)
+
 print.mh_result <- function(x, digits = 3, ...) {
   if (!all(c("method", "effect", "contrast") %in% names(x))) return(NextMethod())
   every <- length(unique(x$method)) == 1 || !"mixture" %in% x$effect
   rows <- x[every | x$effect == "mixture", ]
   rows$method <- marked_methods(rows)
   rows$effect <- ifelse(rows$effect == "mixture", "mixture", rows$exposure)
-  shown <- c("outcome", "method", "effect", "time", "scale", "estimate", "lower", "upper")
-  print(rows[intersect(c(shown, "shrunken"), names(rows))], digits = digits, row.names = FALSE, ...)
+  names(rows)[names(rows) == "shrunken"] <- "own fit"
+  shown <- c(several, "method", "effect", "time", "scale", "estimate", "lower", "upper", "own fit")
+  print(rows[intersect(shown, names(rows))], digits = digits, row.names = FALSE, ...)
   if (!every) cat("... and", nrow(x) - nrow(rows), "rows for single exposures.\n")
   compared <- unique(rows[c("effect", "comparing")])
   compared <- compared[!duplicated(compared$comparing), ]
   ran <- attr(x, "tables")$methods
-  who <- trimws(paste(ran$outcome, ran$method))
+  who <- trimws(paste(ran$outcome, ran$category, ran$method))
   said <- function(text) paste0(who, ": ", text)[!is.na(text) & nzchar(text)]
   writeLines(c("", strwrap(exdent = 2, c(
     paste0(ifelse(compared$effect == "mixture", "Mixture: ", "Single: "), compared$comparing, "."),
     if ("ranks" %in% x$contrast) "(ranks): a contrast of quantile scores, a different estimand.",
-    if ("shrunken" %in% names(x)) "shrunken: the method's own estimate.",
+    if ("shrunken" %in% names(x)) own_fit,
     said(ran$reason),
     said(ifelse(grepl("^none", ran$interval), sub("^none", "no interval", ran$interval), "")),
     said(ran$notes),
@@ -54,7 +63,7 @@ print.mh_result <- function(x, digits = 3, ...) {
 
 summary.mh_result <- function(object, ...) {
   ran <- mh_table(object, "methods")
-  ran[intersect(c("outcome", "method", "status", "reason", "interval", "notes"), names(ran))]
+  ran[intersect(c(several, "method", "status", "reason", "interval", "notes"), names(ran))]
 }
 
 plot.mh_result <- function(x, effect = c("mixture", "single"), ...) {
@@ -63,7 +72,8 @@ plot.mh_result <- function(x, effect = c("mixture", "single"), ...) {
   }
   rows <- x[x$effect %in% match.arg(effect, several.ok = TRUE), ]
   if (!nrow(rows)) stop("This result has no ", effect[1], " effects.")
-  title <- trimws(paste(rows$outcome, if (!is.null(rows$time)) paste("at time", rows$time)))
+  when <- if (!is.null(rows$time)) paste("at time", rows$time)
+  title <- trimws(paste(rows$outcome, rows$category, when))
   panels <- if (length(title)) split(rows, factor(title, unique(title))) else list(rows)
   before <- graphics::par(c("mfrow", "mai"))
   if (length(panels) == 1) before <- before["mai"] else graphics::par(mfrow = c(length(panels), 1))

@@ -12,7 +12,7 @@ import pandas as pd
 
 import mixhub as mh
 
-_LEADING = ["outcome", "method", "effect", "exposure", "time", "scale"]
+_LEADING = ["outcome", "category", "method", "effect", "exposure", "time", "scale"]
 
 
 def as_columns(frame):
@@ -30,14 +30,19 @@ def as_columns(frame):
     return columns
 
 
-def main_effects(result, data):
+def main_effects(result):
     """The mixture's and each exposure's effect, on the scale that the report opens with."""
+    if "outcomes" in result.attrs:
+        by = "outcome" if "outcome" in result.dims else "category"
+        names = result[by].values.tolist()
+        return pd.concat(main_effects(mh.for_outcome(result, y)).assign(**{by: y}) for y in names)
     tables = mh.tidy(result)
     found = [tables[name].assign(effect=name) for name in ("mixture", "single") if name in tables]
     if not found:
         return pd.DataFrame()
     effects = pd.concat(found, ignore_index=True)
-    return effects[effects["scale"] == ("ratio" if data.log_outcome else result["scale"].item(0))]
+    logged = json.loads(result.attrs["data"])["log_outcome"]
+    return effects[effects["scale"] == ("ratio" if logged else result.attrs["default_scale"])]
 
 
 def about_data(data):
@@ -62,13 +67,12 @@ def compare(folder, **options):
     outcomes = roles.get("outcome")
     if isinstance(outcomes, list):
         data = {y: mh.load(folder / "data.rds", **roles | {"outcome": y}) for y in outcomes}
-        result = mh.compare(data, **options)
-        parts = [main_effects(mh.for_outcome(result, y), data[y]).assign(outcome=y) for y in data]
-        effects, notes = pd.concat(parts), [line for y in data for line in about_data(data[y])]
+        notes = [line for each in data.values() for line in about_data(each)]
     else:
         data = mh.load(folder / "data.rds", **roles)
-        result = mh.compare(data, **options)
-        effects, notes = main_effects(result, data), about_data(data)
+        notes = about_data(data)
+    result = mh.compare(data, **options)
+    effects = main_effects(result)
     mh.save(result, folder / "result.nc")
     order = dict.fromkeys([*(name for name in _LEADING if name in effects), *effects])
     return {

@@ -189,9 +189,8 @@ def _refit(
     edf = 1 - ridge * inverse.diagonal()
     if loss.firth_weight and not is_nearly_quadratic(design.data, edf.sum()):
         precision = information + np.diag(ridge)
-        slope = slope + loss.firth_weight * determinant_slope(
-            loss, eta, design.columns, precision, edf
-        )
+        correction = determinant_slope(loss, eta, design.columns, precision, edf)
+        slope = slope + loss.firth_weight * correction
     step = inverse @ slope
     if not loss.firth_weight or step @ information @ step < _SHORT_STEP**2 * curvature:
         return start + step, information, inverse, True
