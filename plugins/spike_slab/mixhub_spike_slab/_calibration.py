@@ -10,7 +10,6 @@ and Scott 1984), and stretched along each column that needs more (after Chandler
 import attrs
 import numpy as np
 from scipy import sparse, special
-from scipy.linalg import blas
 
 from mixhub import MixtureData
 from mixhub.numerics import Array, IntArray, invert, leverages, root, solve
@@ -24,25 +23,34 @@ MAX_LEVERAGE = 0.9
 _LATENT_VARIANCE = 4.0
 # As a share of the outcome's variance. An exact fit would take rounding errors for evidence.
 _LEAST_NOISE = 1e-6
-_CELLS_AT_ONCE = 500_000
+_CELLS_AT_ONCE = 50_000
 
 
 @attrs.frozen(eq=False)
 class Quadratic:
     """The log likelihood of the terms' coefficients: ``score @ b - b @ information @ b / 2``.
 
+    The information is the last rows and columns of ``unscaled``, each times its ``scale``. The
+    matrix is large, and pilot runs of a continuous outcome all share it.
+
     Given ``b``, those of the intercept and covariates are normal, with mean
     ``level - b @ response`` and covariance ``uncertainty.T @ uncertainty``. ``noise`` is the
     outcome's variance on the link scale, and ``dispersion`` the design effect that all share.
     """
 
-    information: Array
+    unscaled: Array
+    scale: Array
     score: Array
     level: Array
     response: Array
     uncertainty: Array
     noise: float
     dispersion: float
+
+    def information(self, count: int) -> Array:
+        """Of the first ``count`` columns."""
+        first, scale = len(self.unscaled) - len(self.scale), self.scale[:count]
+        return self.unscaled[first:, first:][:count, :count] * scale * scale[:, None]
 
 
 def calibrated(
@@ -58,31 +66,26 @@ def calibrated(
     df = min(data.df, max(len(data) - parameters, 1))
     dispersion = shared * (special.stdtrit(df, special.ndtr(_DECISIVE)) / _DECISIVE) ** 2
 
-    whole = regression.information(point)
-    score = (regression.score(point) + whole @ point) / dispersion
-    # The intercept and covariates are integrated out in place, for the matrix can be large.
-    covariance = invert(whole[:fixed, :fixed] + np.diag(penalty[:fixed])) * dispersion
-    response = covariance @ whole[:fixed, fixed:] / dispersion
-    information = whole[fixed:, fixed:] / dispersion
-    if fixed:
-        cross = whole[:fixed, fixed:]
-        blas.dgemm(-1 / dispersion, cross.T, response, 1.0, information.T, overwrite_c=True)
-    level, score = covariance @ score[:fixed], score[fixed:] - score[:fixed] @ response
+    swept, covariance, response = regression.swept(point, penalty[:fixed])
+    score = regression.score(point)
+    adjusting = score[:fixed] + swept[:fixed] @ point
+    # The other columns' coefficients are zero.
+    fitted = np.flatnonzero(np.isfinite(penalty[fixed:]))
+    rows, own_point = swept[fixed + fitted, fixed:] / dispersion, point[fixed + fitted]
+    pull = score[:fixed] - penalty[:fixed] * point[:fixed]
+    score = (score[fixed:] - pull @ response) / dispersion + own_point @ rows
 
     # The stretch is about the unshrunken fit, so that it widens errors and moves no estimate.
-    fitted = np.flatnonzero(np.isfinite(penalty[fixed:]))
     slight = np.diag(penalty[fixed:][fitted] / dispersion / 100)
-    pivot = solve(information[np.ix_(fitted, fitted)] + slight, score[fitted])
+    pivot = solve(rows[:, fitted] + slight, score[fitted])
     shrink = np.sqrt(shared / effects[fixed:].clip(shared))
-    slope = shrink * (score - information[:, fitted] @ pivot)
-    information *= shrink
-    information *= shrink[:, None]
     return Quadratic(
-        information=information,
-        score=slope + information[:, fitted] @ pivot,
-        level=level,
+        unscaled=swept,
+        scale=shrink / np.sqrt(dispersion),
+        score=shrink * (score + (pivot * (shrink[fitted] - 1)) @ rows),
+        level=covariance @ adjusting,
         response=response.T,
-        uncertainty=root(covariance),
+        uncertainty=root(covariance * dispersion),
         noise=own if loss.quadratic else _LATENT_VARIANCE,
         dispersion=dispersion,
     )
@@ -102,6 +105,11 @@ def _without_own_cluster(
     shared = (residual @ members.T / mass)[:, unit] * curvature
     of_means = leverages(means, mass, inverse, MAX_LEVERAGE)
     return shared / (1 - of_means)[unit] + (residual - shared) / (1 - hat)
+
+
+def _each_row_alone(data: MixtureData) -> bool:
+    """Whether the rows themselves are the design's deviations, which saves summing them."""
+    return not data.design.is_complex and np.bincount(data.unit).max() == 1
 
 
 def _design_effects(
@@ -124,8 +132,9 @@ def _design_effects(
     else:
         residual *= np.sqrt(chance) / (1 - hat)
     effects = np.empty(design.shape[1])
-    step = max(_CELLS_AT_ONCE // len(design), 64)
-    grouped = regression.all_rows is None  # A subsample's rows are independent.
+    step = max(_CELLS_AT_ONCE // len(design), 32)
+    # A subsample's rows are independent.
+    grouped = regression.all_rows is None and not _each_row_alone(data)
     for timed, (first, stop) in enumerate([(0, steady), (steady, len(effects))]):
         for start in range(first, stop, step):
             part = slice(start, min(start + step, stop))

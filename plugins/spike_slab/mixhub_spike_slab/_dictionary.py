@@ -131,8 +131,9 @@ class Dictionary:
     @property
     def membership(self) -> Mask:
         """``[exposure, term]``."""
-        exposures = np.arange(len(self.exposures))
-        return (self.members == exposures[:, None, None]).any(axis=2)
+        member = np.zeros((len(self.exposures) + 1, len(self.kind)), bool)  # The last is padding.
+        member[self.members.T, np.arange(len(self.kind))] = True
+        return member[:-1]
 
 
 def dictionary(

@@ -109,7 +109,7 @@ def _prior_variances(posterior: Posterior, design_based: bool) -> Array:
     if not kept[kind == TIME].any():
         return np.where(kind == CURVE, posterior.mean_square * kept, loose)
     count = posterior.active.shape[1]
-    information = max(posterior.quadratic.information.diagonal()[:count].mean(), 1e-300)
+    information = max(posterior.quadratic.information(count).diagonal().mean(), 1e-300)
     share = active.clip(min(_SPARE_CURVES / count, 1))
     curved = np.minimum(_CURVE_VARIANCE / information, _LOOSE * posterior.typical) * share
     curved += posterior.mean_square

@@ -19,21 +19,21 @@ from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Record, Target
 
 
 @subkernel(fastmath=True)
-def append(information: Array, score: Array, state: Record, term: Record) -> float:
+def append(information: Array, columns: Record, state: Record, term: Record) -> float:
     """Write a term's rows after the model's, and return its log Bayes factor."""
     first, stop, size = term.first, term.stop, state.size
     if size + stop - first > MAX_COLUMNS:
         return -1e9
-    columns, factor, solved = state.columns, state.factor, state.solved
+    factor, solved = state.factor, state.solved
     if term.slab_variance == 0:
         term.slab_variance = SLAB_DF / 2 * state.typical / np.random.standard_gamma(SLAB_DF / 2)
     variance, log_factor = term.slab_variance, 0.0
-    for column in range(first, stop):
-        columns[size] = column
-        left = information[column, column] + 1 / variance
-        right = score[column]
+    for index in range(first, stop):
+        column, state.columns[size] = columns[index], index
+        left, right = column.diagonal + 1 / variance, column.score
         for i in range(size):  # The included columns' rows are the ones in the cache.
-            factor[size, i] = information[columns[i], column]
+            other = columns[state.columns[i]]
+            factor[size, i] = information[other.place, column.place] * other.scale * column.scale
         for i in range(size):
             value = factor[size, i]
             for k in range(i):
@@ -107,13 +107,13 @@ def eligible(term: Record, exposures: Record) -> bool:
 @subkernel
 def _grow(target: Target, state: Record, exposure: Record, retrace: bool) -> float:
     """Add an exposure's terms at random, or ``retrace`` those it has. Returns the log weight."""
-    information, score, terms, exposures, own, kinds = target
+    information, columns, terms, exposures, own, kinds = target
     log_weight, exposure.active = exposure.log_odds, True
     for i in range(exposure.first, exposure.stop):
         term = terms[own[i]]
         if not eligible(term, exposures):
             continue
-        log_factor, prior = append(information, score, state, term), kinds[term.kind].share
+        log_factor, prior = append(information, columns, state, term), kinds[term.kind].share
         excess = max(log_factor, 0.0)
         inside = prior * math.exp(log_factor - excess)
         either = inside + (1 - prior) * math.exp(-excess)
@@ -127,7 +127,7 @@ def _grow(target: Target, state: Record, exposure: Record, retrace: bool) -> flo
 @subkernel
 def move(target: Target, state: Record, old: int, new: int) -> None:
     """Propose that exposure ``old`` gives way to ``new``; -1 is none."""
-    information, score, terms, exposures, own, _ = target
+    information, columns, terms, exposures, own, _ = target
     leaving = range(exposures[old].first, exposures[old].stop if old >= 0 else 0)
     if old >= 0:
         exposures[old].active = False
@@ -147,7 +147,7 @@ def move(target: Target, state: Record, old: int, new: int) -> None:
         term = terms[own[i]]
         term.included &= not accepted
         if term.included:
-            append(information, score, state, term)
+            append(information, columns, state, term)
             _admit(state, own[i], term)
     for i in range(count, state.count):
         terms[state.terms[i]].included = True
@@ -157,7 +157,7 @@ def move(target: Target, state: Record, old: int, new: int) -> None:
 def scan(target: Target, state: Record) -> None:
     """Draw each eligible term given all the others. An exposure with many terms seldom regrows
     into as good a set, so without this a chain can keep stand-ins for a term that it lacks."""
-    information, score, terms, exposures, _, kinds = target
+    information, columns, terms, exposures, _, kinds = target
     for index in range(len(terms)):
         term = terms[index]
         if term.kind == LINEAR or not eligible(term, exposures):
@@ -166,7 +166,7 @@ def scan(target: Target, state: Record) -> None:
             term.included = False
             _prune(terms, exposures, state)
         prior = kinds[term.kind].share
-        against = math.exp(min(-append(information, score, state, term), 700.0))
+        against = math.exp(min(-append(information, columns, state, term), 700.0))
         if np.random.random() * (prior + (1 - prior) * against) < prior:
             term.included = True
             _admit(state, index, term)

@@ -39,7 +39,7 @@ class Posterior:
     ) -> "Posterior":
         """One chain for each seed."""
         count, groups = len(terms.exposures), np.unique(data.group_codes(), return_inverse=True)[1]
-        lines = quadratic.information[:count, :count]
+        lines = quadratic.information(count)
         typical = typical_variance(lines.diagonal(), quadratic.noise)
         problem = terms, quadratic, typical, groups, _neighbours(correlation(lines))
         thin = -(-sweeps * len(seeds) // _KEPT_DRAWS)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
+from scipy.linalg import blas
 
 from mixhub import MixtureData
 from mixhub.numerics import (
@@ -21,6 +22,7 @@ from mixhub.numerics import (
     IntArray,
     Likelihood,
     descend,
+    invert,
     likelihood,
     solve,
     time_bins,
@@ -92,6 +94,15 @@ class AllRows:
         return Regression(self.parts if steady < len(kept) else (self.uncut,), design, steady)
 
 
+class Swept(NamedTuple):
+    """The ``information`` with the first columns integrated out of the others' block, the inverse
+    of their own penalised block, and their ``response [first column, other]``."""
+
+    information: Array
+    inverse: Array
+    response: Array
+
+
 @attrs.frozen(eq=False, slots=False)
 class Regression:
     """``design [row, column]``, whose columns from ``steady`` on are multiplied by the clock.
@@ -105,6 +116,7 @@ class Regression:
     steady: int
     chance: Array | float = 1.0
     all_rows: AllRows | None = None
+    _swept: dict[bytes, Swept] = attrs.field(factory=dict, init=False)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -158,6 +170,21 @@ class Regression:
         if self.likelihood.quadratic:
             return self._constant_information
         return self._information(point)
+
+    def swept(self, point: Array, ridge: Array) -> Swept:
+        """With the first columns, which have this ``ridge``, integrated out."""
+        if (known := self._swept.get(ridge.tobytes())) is not None:
+            return known
+        whole, fixed = self._information(point), len(ridge)
+        inverse = invert(whole[:fixed, :fixed] + np.diag(ridge))
+        cross = np.pad(whole[:fixed, fixed:], [(0, 0), (fixed, 0)])
+        response = inverse @ cross
+        if fixed:  # In place, for the matrix can be large.
+            whole = blas.dgemm(-1.0, cross.T, response, 1.0, whole.T, overwrite_c=True).T
+        found = Swept(whole, inverse, response[:, fixed:])
+        if self.likelihood.quadratic:
+            self._swept[ridge.tobytes()] = found
+        return found
 
     @functools.cached_property
     def _constant_information(self) -> Array:

@@ -29,7 +29,16 @@ from mixhub_spike_slab._calibration import Quadratic
 from mixhub_spike_slab._dictionary import LINEAR, Dictionary
 from mixhub_spike_slab._moves import append, move, scan
 from mixhub_spike_slab._prior import MAX_RATE, MAX_SHARE, draw_activity, draw_slabs
-from mixhub_spike_slab._state import EXPOSURE, MAX_COLUMNS, SUBMODEL, TALLY, TERM, Record, Target
+from mixhub_spike_slab._state import (
+    COLUMN,
+    EXPOSURE,
+    MAX_COLUMNS,
+    SUBMODEL,
+    TALLY,
+    TERM,
+    Record,
+    Target,
+)
 
 
 class Sweeps(NamedTuple):
@@ -79,14 +88,14 @@ def _sample(
     seed: int,
 ) -> None:
     np.random.seed(seed)
-    information, score, terms, exposures, _, kinds = target
+    information, columns, terms, exposures, _, kinds = target
     for sweep in range(-burn_in, len(kept.draws) * thin):
         draw_activity(exposures, groups)
         draw_slabs(terms, exposures, kinds, state)
         state.size = 0
         for i in range(state.count):  # The slabs have changed.
             term = terms[state.terms[i]]
-            append(information, score, state, term)
+            append(information, columns, state, term)
             state.size += term.stop - term.first
         scan(target, state)
         for turn in range(2 * len(exposures)):
@@ -121,7 +130,11 @@ def sample(
 ) -> Sweeps:
     """One chain, from the empty model. ``group`` numbers the group of every exposure in the data,
     and ``neighbours [exposure, exposure]`` holds cumulative swap probabilities."""
-    count, columns = len(dictionary.exposures), len(quadratic.score)
+    count, width = len(dictionary.exposures), len(quadratic.score)
+    columns = np.zeros(width, COLUMN)
+    columns["place"] = np.arange(len(quadratic.unscaled))[-width:]
+    columns["scale"], columns["score"] = quadratic.scale, quadratic.score
+    columns["diagonal"] = quadratic.unscaled.diagonal()[-width:] * quadratic.scale**2
     terms, exposures = np.zeros(len(dictionary.kind), TERM), np.zeros(count, EXPOSURE)
     terms["first"], terms["stop"] = dictionary.start[:-1], dictionary.start[1:]
     terms["kind"], terms["members"] = dictionary.kind, dictionary.members
@@ -136,10 +149,10 @@ def sample(
     kinds["share"][LINEAR] = 1
     state = np.zeros(1, SUBMODEL)[0]
     state["typical"] = typical
-    target = Target(quadratic.information, quadratic.score, terms, exposures, own.copy(), kinds)
-    shape = draws, min(MAX_COLUMNS, columns)
+    target = Target(quadratic.unscaled, columns, terms, exposures, own.copy(), kinds)
+    shape = draws, min(MAX_COLUMNS, width)
     kept = Sweeps(
-        np.full(shape, -1), np.zeros(shape), np.zeros((draws, count), bool), np.zeros(columns)
+        np.full(shape, -1), np.zeros(shape), np.zeros((draws, count), bool), np.zeros(width)
     )
     _sample(target, state, groups, neighbours, kept, max(draws * thin // 10, 20), thin, seed)
     return kept

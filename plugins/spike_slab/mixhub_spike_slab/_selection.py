@@ -74,7 +74,7 @@ def select(
         )
         pair_probability = (posterior.included @ within > 0).sum(axis=0) / len(active)
         by_pair = [control_fdr(pair_probability, config.fdr), pair_probability]
-    lines = posterior.quadratic.information[:count, :count]
+    lines = posterior.quadratic.information(count)
     everyone = len(data.exposure_names)
     number, certainty = signal_sets(active, correlation(lines))
     sets = posterior.spread(number, everyone, np.nan), posterior.spread(certainty, everyone, np.nan)

@@ -15,6 +15,9 @@ SLAB_DF = 4.0
 
 Record = Any  # One of the types below, or an array of them.
 
+# Its place in the information, the scale of its entries there, the diagonal one scaled, and its
+# score. What a candidate needs is then in one line of the cache.
+COLUMN = np.dtype([("place", int), ("scale", float), ("diagonal", float), ("score", float)])
 # Its columns are from ``first`` to ``stop``, and its exposures are padded with -1.
 TERM = np.dtype(
     [
@@ -53,10 +56,11 @@ SUBMODEL = np.dtype(
 
 
 class Target(NamedTuple):
-    """A quadratic log likelihood in the terms' coefficients, and their layout."""
+    """A quadratic log likelihood in the terms' coefficients, and their layout. ``columns`` are
+    those of ``information`` that belong to terms."""
 
     information: Array
-    score: Array
+    columns: Record
     terms: Record
     exposures: Record
     own: IntArray

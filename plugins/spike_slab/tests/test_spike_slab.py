@@ -35,7 +35,9 @@ def test_the_sampler_matches_the_posterior_found_by_listing_every_model(groups):
     terms = Dictionary(
         SimpleNamespace(features=SimpleNamespace(exposures=np.arange(3))), kind, members, start
     )
-    quadratic = SimpleNamespace(information=information, score=score)
+    scale = np.linspace(0.5, 2, 7)
+    unscaled = np.pad(information / scale / scale[:, None], (2, 0), constant_values=np.nan)
+    quadratic = SimpleNamespace(unscaled=unscaled, scale=scale, score=score)
     neighbours = np.tile([0.2, 0.7, 1.0], (3, 1))
     chain = sample(
         terms, quadratic, typical, np.array(groups), neighbours, draws=15_000, thin=2, seed=1
