@@ -40,7 +40,7 @@ class Unsent(Lost):
     """The job, or a plugin that this task asked for, did not survive pickling."""
 
     @classmethod
-    def of(cls, error: Exception) -> "Unsent":
+    def of(cls, error: BaseException) -> "Unsent":
         return cls(f"A plugin or an option cannot be sent to a worker process: {error}")
 
 
