@@ -1,6 +1,7 @@
 """How kernels are compiled."""
 
 import functools
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -23,10 +24,17 @@ _DEFAULTS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True
 class _Compiling(event.Listener):
     """Times the wait when a kernel is not yet in the cache, and explains it once."""
 
-    told, depth, began, seconds = False, 0, 0.0, 0.0
+    def __init__(self) -> None:
+        self.told, self.collecting, self.depth = False, True, 0
+        self.seconds = {time.perf_counter: 0.0, time.process_time: 0.0}  # By each clock.
+        self.began = dict(self.seconds)
 
     def on_start(self, event: Any) -> None:
-        self.began = self.began if self.depth else time.perf_counter()
+        if not self.depth:
+            self.began = {clock: clock() for clock in self.seconds}
+            # The compiler makes millions of small objects, and searching them slows it.
+            self.collecting = gc.isenabled()
+            gc.disable()
         self.depth += 1
         if not self.told and getattr(event.data["dispatcher"], "is_mixhub_kernel", False):
             self.told = True
@@ -35,17 +43,20 @@ class _Compiling(event.Listener):
             )
 
     def on_end(self, event: Any) -> None:
+        if self.depth == 1:
+            self.seconds = {clock: clock() - working_time(clock) for clock in self.seconds}
+            if self.collecting:
+                gc.enable()
         self.depth -= 1
-        self.seconds += 0 if self.depth else time.perf_counter() - self.began
 
 
 _compiling = _Compiling()
 event.register("numba:compile", _compiling)
 
 
-def working_time() -> float:
+def working_time(clock: Callable[[], float] = time.perf_counter) -> float:
     """A clock that stops while kernels compile, which says nothing of how long work will take."""
-    return (_compiling.began if _compiling.depth else time.perf_counter()) - _compiling.seconds
+    return (_compiling.began[clock] if _compiling.depth else clock()) - _compiling.seconds[clock]
 
 
 def kernel(function: Function | None = None, **options: Any) -> Any:

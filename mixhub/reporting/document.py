@@ -44,6 +44,10 @@ class Drawn:
         # In a document the title belongs to the caption, where an author can edit it.
         caption = f"{figure.caption.rstrip('.')}. {picture.note}".strip()
         figure.suptitle("").set_in_layout(False)
+        for axes in figure.axes:
+            for axis in axes.xaxis, axes.yaxis:
+                if not axis.get_label_text():  # Placing no label would measure every tick again.
+                    axis.set_label_coords(0, 0)
         if (engine := figure.get_layout_engine()) is not None:
             # Left to ``savefig``, the layout would cost a whole extra drawing for each format.
             FigureCanvasSVG(figure)

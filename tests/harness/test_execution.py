@@ -90,7 +90,7 @@ def test_a_tiny_job_starts_no_worker_and_a_long_one_does(monkeypatch):
     def places(*seconds):
         """Where the last task ran. The tasks spend these seconds on a clock of their own."""
         clock = [0.0]
-        monkeypatch.setattr(execution, "time", types.SimpleNamespace(process_time=lambda: clock[0]))
+        monkeypatch.setattr(execution, "working_time", lambda _: clock[0])
 
         def job(task):
             clock[0] += seconds[task]

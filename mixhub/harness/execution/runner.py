@@ -25,9 +25,10 @@ from mixhub.harness.execution import workers
 from mixhub.harness.execution.origins import Origins
 from mixhub.harness.execution.progress import progress_bar
 from mixhub.harness.execution.workers import Lost, NoWorker, PickledJob, Unsent
+from mixhub.numerics.compiled import working_time
 from mixhub.numerics.limits import free_memory
 
-_START_SECONDS = 1.5  # About what starting a worker costs.
+_START_SECONDS = 2.0  # About what starting a worker costs, with the imports of its first tasks.
 _CLUSTER_QUEUE = 2000
 _COPIES_A_WORKER = 8  # A worker's peak memory, as a multiple of its job's size.
 _WAIT_SECONDS = 0.1  # Windows delivers Ctrl-C only once a wait has ended.
@@ -160,25 +161,30 @@ class Execution:
 
 
 class _InProcess:
-    """Answers tasks in this process, and judges from their CPU time whether workers would pay."""
+    """Answers tasks in this process, and judges from their CPU time whether workers would pay.
+
+    Compiling does not count, since each worker would only compile the same kernels again.
+    """
 
     def __init__(self, job: Job, total: int) -> None:
         self.job, self.total, self.done = job, total, 0
-        self.start = self.last_finish = time.process_time()
+        self.start = self.last_finish = working_time(time.process_time)
 
     def __call__(self, task: Hashable) -> Any:
         answer = self.job(task)
-        self.done, self.last_finish = self.done + 1, time.process_time()
+        self.done, self.last_finish = self.done + 1, working_time(time.process_time)
         return answer
 
     def needs_help(self) -> bool:
-        """Whether a task is long, or those that wait would outlast a worker's start twice over."""
-        now, waiting = time.process_time(), self.total - self.done - 1
-        if waiting <= 0 or now - self.start < _START_SECONDS:
+        """Whether a task is long, or both the work done and the work that waits would pay for two
+        workers' starts. Less work says little, since the first tasks also import."""
+        now, waiting = working_time(time.process_time), self.total - self.done - 1
+        if waiting <= 0:
             return False
         if now - self.last_finish >= _START_SECONDS:
             return True
-        return waiting * (now - self.start) / (self.done + 1) > 2 * _START_SECONDS
+        spent = now - self.start
+        return min(spent, waiting * spent / (self.done + 1)) > 2 * _START_SECONDS
 
 
 def _on_local_workers(
