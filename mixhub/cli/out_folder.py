@@ -1,11 +1,13 @@
 """The ``--out`` folder, which holds one whole run: the earlier one, or else the new one."""
 
 import contextlib
+import gc
 import hashlib
 import json
 import secrets
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import xarray as xr
@@ -64,6 +66,18 @@ def write_run(result: xr.Dataset, analysis: Analysis, out: Path) -> None:
         print(f"Your own {_WORD} is kept as {kept}.", file=sys.stderr)
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Figures are many small objects that live to the end, so searching them finds no garbage."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def _write_report(result: xr.Dataset, folder: Path) -> None:
     document, long = document_of(result), tidy(result)
     write_csv(long, folder / _TABLES)
