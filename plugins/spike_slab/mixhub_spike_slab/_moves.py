@@ -18,7 +18,7 @@ from mixhub_spike_slab._dictionary import LINEAR
 from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Record, Target
 
 
-@subkernel(fastmath=True)
+@subkernel(fastmath={"contract"})  # Its sums are too short to gain from reordering.
 def append(information: Array, columns: Record, state: Record, term: Record) -> float:
     """Write a term's rows after the model's, and return its log Bayes factor."""
     first, stop, size = term.first, term.stop, state.size
@@ -27,13 +27,13 @@ def append(information: Array, columns: Record, state: Record, term: Record) -> 
     factor, solved = state.factor, state.solved
     if term.slab_variance == 0:
         term.slab_variance = SLAB_DF / 2 * state.typical / np.random.standard_gamma(SLAB_DF / 2)
-    variance, log_factor = term.slab_variance, 0.0
+    log_factor = 0.0
     for index in range(first, stop):
-        column, state.columns[size] = columns[index], index
-        left, right = column.diagonal + 1 / variance, column.score
+        column = columns[index]
+        state.columns[size], variance = index, term.slab_variance * column.scale * column.scale
+        left, right, place = column.diagonal + 1 / variance, column.score, state.columns[size]
         for i in range(size):  # The included columns' rows are the ones in the cache.
-            other = columns[state.columns[i]]
-            factor[size, i] = information[other.place, column.place] * other.scale * column.scale
+            factor[size, i] = information[state.columns[i], place]
         for i in range(size):
             value = factor[size, i]
             for k in range(i):

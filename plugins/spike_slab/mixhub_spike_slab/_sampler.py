@@ -52,7 +52,7 @@ class Sweeps(NamedTuple):
 
 
 @subkernel
-def _draw_coefficients(state: Record, spread: float) -> None:
+def _draw_coefficients(state: Record, columns: Record, spread: float) -> None:
     """With no ``spread``, their conditional mean."""
     values = state.coefficients
     for i in range(state.size):
@@ -61,6 +61,7 @@ def _draw_coefficients(state: Record, spread: float) -> None:
         values[i] *= state.factor[i, i]
         for k in range(i):
             values[k] -= state.factor[i, k] * values[i]
+        values[i] /= columns[state.columns[i]].scale
 
 
 @subkernel
@@ -105,10 +106,10 @@ def _sample(
             if other < 0 or active != exposures[other].active or (other == j and active):
                 move(target, state, j if active else other, other if active else j)
         if sweep >= 0:
-            _draw_coefficients(state, 0.0)
+            _draw_coefficients(state, columns, 0.0)
             for i in range(state.size):
                 kept.mean[state.columns[i]] += state.coefficients[i] / (len(kept.draws) * thin)
-        _draw_coefficients(state, 1.0)
+        _draw_coefficients(state, columns, 1.0)
         if sweep >= 0 and sweep % thin == 0:
             draw = sweep // thin
             for j in range(len(exposures)):
@@ -131,12 +132,12 @@ def sample(
     """One chain, from the empty model. ``group`` numbers the group of every exposure in the data,
     and ``neighbours [exposure, exposure]`` holds cumulative swap probabilities."""
     count, width = len(dictionary.exposures), len(quadratic.score)
-    columns = np.zeros(width, COLUMN)
-    columns["place"] = np.arange(len(quadratic.unscaled))[-width:]
-    columns["scale"], columns["score"] = quadratic.scale, quadratic.score
-    columns["diagonal"] = quadratic.unscaled.diagonal()[-width:] * quadratic.scale**2
+    columns, first = np.zeros(len(quadratic.unscaled), COLUMN), len(quadratic.unscaled) - width
+    columns["diagonal"] = quadratic.unscaled.diagonal()
+    columns["scale"][first:] = quadratic.scale
+    columns["score"][first:] = quadratic.score / quadratic.scale
     terms, exposures = np.zeros(len(dictionary.kind), TERM), np.zeros(count, EXPOSURE)
-    terms["first"], terms["stop"] = dictionary.start[:-1], dictionary.start[1:]
+    terms["first"], terms["stop"] = first + dictionary.start[:-1], first + dictionary.start[1:]
     terms["kind"], terms["members"] = dictionary.kind, dictionary.members
     owner, own = np.nonzero(dictionary.membership)
     ends = np.searchsorted(owner, np.arange(count + 1))
@@ -152,7 +153,7 @@ def sample(
     target = Target(quadratic.unscaled, columns, terms, exposures, own.copy(), kinds)
     shape = draws, min(MAX_COLUMNS, width)
     kept = Sweeps(
-        np.full(shape, -1), np.zeros(shape), np.zeros((draws, count), bool), np.zeros(width)
+        np.full(shape, -1), np.zeros(shape), np.zeros((draws, count), bool), np.zeros(len(columns))
     )
     _sample(target, state, groups, neighbours, kept, max(draws * thin // 10, 20), thin, seed)
-    return kept
+    return kept._replace(columns=(kept.columns - first).clip(-1), mean=kept.mean[first:])

@@ -15,9 +15,9 @@ SLAB_DF = 4.0
 
 Record = Any  # One of the types below, or an array of them.
 
-# Its place in the information, the scale of its entries there, the diagonal one scaled, and its
-# score. What a candidate needs is then in one line of the cache.
-COLUMN = np.dtype([("place", int), ("scale", float), ("diagonal", float), ("score", float)])
+# The chain works in each coefficient times its ``scale``, whose information is the unscaled one.
+# The diagonal is repeated here so that what a candidate needs is in one line of the cache.
+COLUMN = np.dtype([(name, float) for name in ("scale", "diagonal", "score")])
 # Its columns are from ``first`` to ``stop``, and its exposures are padded with -1.
 TERM = np.dtype(
     [
@@ -45,7 +45,7 @@ SUBMODEL = np.dtype(
         ("count", int),
         ("size", int),
         ("terms", int, MAX_COLUMNS),
-        ("columns", int, MAX_COLUMNS),
+        ("columns", np.uint64, MAX_COLUMNS),  # Unsigned, which spares a check at every use.
         ("factor", float, (MAX_COLUMNS, MAX_COLUMNS)),
         ("solved", float, MAX_COLUMNS),
         ("coefficients", float, MAX_COLUMNS),
@@ -56,8 +56,7 @@ SUBMODEL = np.dtype(
 
 
 class Target(NamedTuple):
-    """A quadratic log likelihood in the terms' coefficients, and their layout. ``columns`` are
-    those of ``information`` that belong to terms."""
+    """A quadratic log likelihood in the terms' coefficients, and their layout."""
 
     information: Array
     columns: Record

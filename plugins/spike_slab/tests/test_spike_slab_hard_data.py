@@ -48,11 +48,16 @@ def test_noise_is_seldom_selected(design):
 
 
 def test_clusters_leave_an_effect_within_them_to_be_found():
-    table, options = clustered(np.random.default_rng(0))
-    table["y"] += 0.5 * table["x3"]
-    data = mh.load(table, outcome="y", exposures="x*", **options)
-    found = mh.fit(QUICK, data, seed=0).select()
-    assert found["selected"].to_numpy().tolist() == [0, 0, 0, 1, 0, 0]
+    """In one cohort the evidence can fall either side of the list's threshold, so there are ten."""
+    probabilities = []
+    for seed in range(10):
+        table, options = clustered(np.random.default_rng(seed))
+        table["y"] += 0.4 * table["x3"]
+        data = mh.load(table, outcome="y", exposures="x*", **options)
+        probabilities.append(mh.fit(QUICK, data, seed=seed).select()["importance"].to_numpy())
+    assert (np.argmax(probabilities, axis=1) == 3).all()
+    mean = np.mean(probabilities, axis=0)
+    assert mean[3] > 0.85 and np.delete(mean, 3).max() < 0.5
 
 
 def test_one_cluster_is_declined():
