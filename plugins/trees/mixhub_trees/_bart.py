@@ -31,6 +31,7 @@ from ._inputs import Inputs
 from ._leaves import with_precision
 from ._likelihoods import Gaussian, Logit, OutcomeModel, Probit
 from ._moves import Prior
+from ._rows import SortedBins
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -175,8 +176,6 @@ def _check(data: MixtureData, link: str, config: BartConfig) -> None:
         numerics.Predictors.require_no_strata(data, "linear_covariates")
     columns = len(data.exposure_names) + len(data.covariate_names)
     numerics.require_at_most(columns, _MAX_COLUMNS, "columns", "Use fewer covariates")
-    if len(data) * _trees(config) > 2e9:
-        raise mixhub.MixhubError("'bart' is limited to 2 billion rows times trees. Lower trees.")
 
 
 class Chains:
@@ -200,7 +199,7 @@ class Chains:
             # those splits, which would otherwise fall on some exposure and select it.
             bins, n_cuts = np.vstack([bins, np.zeros_like(bins[:1])]), np.append(n_cuts, 1)
             concentration = sparse_concentration(len(data.exposure_names), len(bins), config)
-        depth = depth_prior(config.base, config.power)
+        columns, depth = SortedBins.of(bins), depth_prior(config.base, config.power)
         rough_sd = _rough_sd(data) if link == "identity" else np.nan
         slight = inputs.smooth.slight if inputs.smooth else 0
 
@@ -219,7 +218,7 @@ class Chains:
             prior = Prior(*depth, concentration, n_cuts, likelihood.log_gamma, 0.0, 0.0)
             return TreeChain(
                 likelihood,
-                bins,
+                columns,
                 with_precision(prior, float(loosest)),
                 np.random.default_rng(seed),
                 n_trees=_trees(config),

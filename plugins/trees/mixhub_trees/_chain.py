@@ -8,7 +8,8 @@ from mixhub.numerics import Array
 from ._draws import Draws
 from ._leaves import redraw_precision
 from ._likelihoods import OutcomeModel
-from ._moves import LEAF, MAX_DEPTH, N_NODES, Bytes, Prior, Trees, flatten, sweep
+from ._moves import LEAF, MAX_DEPTH, N_NODES, Prior, Trees, flatten, sweep
+from ._rows import Bytes, SortedBins
 
 # Dirichlet parameters this large make every column equally likely, whatever the other trees use.
 UNIFORM = 1e9
@@ -56,7 +57,7 @@ class TreeChain:
     def __init__(
         self,
         likelihood: OutcomeModel,
-        bins: Bytes,
+        columns: SortedBins,
         prior: Prior,
         rng: np.random.Generator,
         *,
@@ -64,18 +65,18 @@ class TreeChain:
         burn_in: int,
         tightest: float = 0.0,
     ) -> None:
-        self.likelihood, self.bins, self.rng = likelihood, bins, rng
+        self.likelihood, self.columns, self.rng = likelihood, columns, rng
+        n_columns, n_rows = columns.bins.shape
         self.bounds = prior.rate, tightest
         self.trees = Trees(
             rule=np.full((n_trees, N_NODES), LEAF, np.int64),
             value=np.zeros((n_trees, N_NODES)),
-            leaf=np.ones((n_trees, bins.shape[1]), np.uint8),
-            uses=np.zeros(bins.shape[0]),
+            uses=np.zeros(n_columns),
         )
         # With many rows, taking a tree out of the fit and back costs more than a proposal.
-        self.moves = min(1 + bins.shape[1] // 400, 3)
+        self.moves = min(1 + n_rows // 400, 3)
         # A sparse prior at the start would lock in whichever columns happened to be tried first.
-        self.prior = prior._replace(concentration=np.full(bins.shape[0], UNIFORM))
+        self.prior = prior._replace(concentration=np.full(n_columns, UNIFORM))
         for step in range(burn_in):
             if step == burn_in // 4:
                 self.prior = self.prior._replace(concentration=prior.concentration)
@@ -94,7 +95,7 @@ class TreeChain:
         likelihood = self.likelihood
         likelihood.update(self.rng, tuning)
         rows = likelihood.state, likelihood.state_weight, likelihood.mass
-        sweep(self.trees, self.prior, self.bins, *rows, self.moves, self.rng)
+        sweep(self.trees, self.prior, self.columns, *rows, self.moves, self.rng)
         if self.bounds[0] < self.bounds[1]:
             self.prior = redraw_precision(self.prior, self.trees, self.bounds, self.rng)
 

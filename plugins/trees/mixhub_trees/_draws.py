@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from mixhub.numerics import Array, IntArray, kernel
 
-from ._moves import Bytes
+from ._rows import Bytes
 
 _ROW_BLOCK = 2048  # A block's running totals stay in the fastest cache.
 

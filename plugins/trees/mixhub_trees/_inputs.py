@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mixhub.numerics import Array
 
     from . import BartConfig
-    from ._moves import Bytes
+    from ._rows import Bytes
 
 _ROWS_PER_LINE = 10  # Or cases. With fewer, lines that are not shrunk overfit.
 

@@ -10,7 +10,7 @@ from scipy import linalg, special, stats
 
 from mixhub.numerics import Array
 
-from ._moves import Singles
+from ._rows import Singles
 
 # The linear part's columns have unit range or spread; this only keeps separated data proper.
 _LINEAR_PRECISION = 1 / 10.0**2

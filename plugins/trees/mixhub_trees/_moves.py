@@ -1,8 +1,4 @@
-"""Compiled BART moves.
-
-Nodes are numbered as in a heap: the root is 1 and the children of ``k`` are ``2k`` and ``2k + 1``.
-Every row carries the number of its leaf in one byte, so each step is a branch-free pass over
-contiguous rows that the compiler vectorises; nothing is sorted or partitioned.
+"""Compiled BART moves, on the nodes and rows of `_rows`.
 
 One sweep serves two conjugate families, through three arrays over rows:
 
@@ -15,8 +11,8 @@ One sweep serves two conjugate families, through three arrays over rows:
 =================  ===========================  ===========================
 
 A leaf's sufficient statistics are its ``mass`` and its ``total`` of ``state * state_weight``.
-The arrays are single precision, which doubles the rows per instruction; after thousands of sweeps
-the fit that they track is within about 1e-4 of that of the stored trees.
+The arrays are single precision; after thousands of sweeps the fit that they track is within about
+1e-4 of that of the stored trees.
 
 A rule is drawn without regard to the rules above it, so a leaf may be empty. It then follows its
 prior, and no counts of rows are needed.
@@ -28,20 +24,28 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mixhub.numerics import Array, IntArray, kernel
+from mixhub.numerics import Array, IntArray, kernel, subkernel
+
+from ._rows import (
+    N_BINS,
+    Singles,
+    SortedBins,
+    list_rows,
+    minor_child,
+    shift_rows,
+    shifted,
+    sum_rows,
+)
 
 MAX_DEPTH = 7
 N_NODES = 2 ** (MAX_DEPTH + 1)
 LEAF = -1
-#: A rule is ``column * N_BINS + cut``: rows whose bin is above the cut go right.
-N_BINS = 256
 
 _ROOT = np.int64(1)  # A literal would compile each callee a second time.
 _GROW = 0.3
 _PRUNE = 0.3
-
-Singles = NDArray[np.float32]
-Bytes = NDArray[np.uint8]
+_TINY = 1e-20  # Keeps a row whose weight has underflowed from losing its state.
+_MASS, _TOTAL, _SCORE = range(3)
 
 
 class Trees(NamedTuple):
@@ -49,7 +53,6 @@ class Trees(NamedTuple):
 
     rule: IntArray  # [tree, node], LEAF at a leaf
     value: Array  # [tree, node]
-    leaf: Bytes  # [tree, row]
     uses: Array  # [column], splits on it over all trees
 
 
@@ -65,48 +68,7 @@ class Prior(NamedTuple):
     rate: float  # log-gamma rate, or the normal precision
 
 
-@kernel(fastmath=True)
-def _shift_leaf(leaf: Bytes, node: int, state: Singles, value: float, log_gamma: bool) -> None:
-    """Add ``value`` to the linear predictor of the rows in ``node``."""
-    label = np.uint8(node)
-    factor = np.float32(math.exp(value) if log_gamma else 1.0)
-    step = np.float32(0.0 if log_gamma else value)
-    for i in range(leaf.size):
-        old = state[i]
-        state[i] = old * factor - step if leaf[i] == label else old
-
-
-@kernel(fastmath=True)
-def _sum_leaf(
-    leaf: Bytes, node: int, state: Singles, state_weight: Singles, mass: Singles
-) -> tuple[float, float]:
-    """Mass and total of the rows in ``node``."""
-    label, zero = np.uint8(node), np.float32(0.0)
-    sum_mass, total = zero, zero
-    for i in range(leaf.size):
-        inside, row_mass, row_total = leaf[i] == label, mass[i], state[i] * state_weight[i]
-        sum_mass += row_mass if inside else zero
-        total += row_total if inside else zero
-    return np.float64(sum_mass), np.float64(total)
-
-
-@kernel
-def _route(rule: IntArray, nodes: IntArray, n_nodes: int, bins: Bytes, leaf: Bytes) -> None:
-    """Find every row's leaf. ``nodes`` lists parents before their children."""
-    for i in range(leaf.size):
-        leaf[i] = 1
-    for k in range(n_nodes):
-        node = nodes[k]
-        if rule[node] != LEAF:
-            column, cut = rule[node] // N_BINS, np.uint8(rule[node] % N_BINS)
-            own, left, right = np.uint8(node), np.uint8(2 * node), np.uint8(2 * node + 1)
-            for i in range(leaf.size):
-                old = leaf[i]
-                new = right if bins[column, i] > cut else left
-                leaf[i] = new if old == own else old
-
-
-@kernel
+@subkernel
 def _evidence(mass: float, total: float, log_gamma: bool, shape: float, rate: float) -> float:
     """Log marginal likelihood of a leaf; zero if it is empty."""
     if log_gamma:
@@ -119,7 +81,7 @@ def _evidence(mass: float, total: float, log_gamma: bool, shape: float, rate: fl
     return 0.5 * (total * total / (rate + mass) - math.log(1.0 + mass / rate))
 
 
-@kernel
+@subkernel
 def _list_nodes(rule: IntArray, root: int | np.int64, nodes: IntArray) -> int:
     """Fill ``nodes`` with the branch from ``root`` down, level by level, and count them."""
     nodes[0] = root
@@ -133,7 +95,7 @@ def _list_nodes(rule: IntArray, root: int | np.int64, nodes: IntArray) -> int:
     return count
 
 
-@kernel
+@subkernel
 def _copy_branch(
     source: IntArray, root: int | np.int64, target: IntArray, to: int, nodes: IntArray
 ) -> bool:
@@ -149,7 +111,7 @@ def _copy_branch(
     return True
 
 
-@kernel
+@subkernel
 def _propose_column(concentration: Array, uses: Array, urn: float, uniform: float) -> int:
     """Half the time any column alike, so that an unused one is still tried; else from the urn."""
     if uniform < 0.5:
@@ -162,7 +124,7 @@ def _propose_column(concentration: Array, uses: Array, urn: float, uniform: floa
     return uses.size - 1
 
 
-@kernel
+@subkernel
 def _log_prior_over_proposal(concentration: Array, uses: Array, urn: float, column: int) -> float:
     balls = concentration[column] + uses[column]
     return math.log(2.0 * balls / (balls + urn / uses.size))
@@ -203,11 +165,47 @@ def _reshape(
     return node, True, False, math.log(back * n_splits / _PRUNE)
 
 
+@subkernel
+def _score(
+    rule: IntArray, nodes: IntArray, n_nodes: int, columns: SortedBins, prior: Prior, table: Array
+) -> float:
+    """Complete ``table [node, (mass, total, score)]`` for a branch, from the sums of its root and
+    its minor children. Returns the log prior of the branch's shape plus its log evidence."""
+    score = 0.0
+    for k in range(n_nodes):
+        node = nodes[k]
+        mass, total = table[node, _MASS], table[node, _TOTAL]
+        if rule[node] == LEAF:
+            evidence = _evidence(mass, total, prior.log_gamma, prior.shape, prior.rate)
+            table[node, _SCORE] = prior.log_stop[node] + evidence
+        else:
+            minor = minor_child(rule, node, columns)
+            rest = total - table[minor, _TOTAL]
+            table[minor ^ 1, _MASS] = max(mass - table[minor, _MASS], 0.0)
+            table[minor ^ 1, _TOTAL] = max(rest, 0.0) if prior.log_gamma else rest
+            table[node, _SCORE] = prior.log_split[node]
+        score += table[node, _SCORE]
+    return score
+
+
+@subkernel
+def _row_sums(state: Singles, state_weight: Singles, mass: Singles, log_gamma: bool) -> Singles:
+    """[row, (mass, total)]."""
+    sums = np.empty((state.size, 2), np.float32)
+    for i in range(state.size):
+        if log_gamma:
+            sums[i, _MASS], sums[i, _TOTAL] = mass[i], max(state[i] * state_weight[i], _TINY)
+        else:
+            sums[i, _MASS] = max(mass[i], _TINY)
+            sums[i, _TOTAL] = state[i] * sums[i, _MASS]
+    return sums
+
+
 @kernel
 def sweep(
     trees: Trees,
     prior: Prior,
-    bins: Bytes,
+    columns: SortedBins,
     state: Singles,
     state_weight: Singles,
     mass: Singles,
@@ -216,44 +214,56 @@ def sweep(
 ) -> None:
     """Give every tree in turn ``moves`` tries to grow, prune or change, then draw its leaves.
 
-    ``bins`` is [column, row]. ``trees`` and ``state`` change in place.
+    ``trees`` and ``state`` change in place.
 
     Moves act at any node: growing puts a new split and leaf above a whole branch, and pruning
     takes one out and lifts the branch. Confined to the bottom of the tree, they could not reach a
     poor split once a good one sat under it.
     """
-    log_split, log_stop, concentration, n_cuts, log_gamma, shape, rate = prior
-    nodes, trial_nodes = np.empty(N_NODES, np.int64), np.empty(N_NODES, np.int64)
-    trial, trial_leaf = np.empty(N_NODES, np.int64), np.empty(state.size, np.uint8)
-    masses, totals = np.empty(N_NODES), np.empty(N_NODES)
-    trial_masses, trial_totals = np.empty(N_NODES), np.empty(N_NODES)
+    _, _, concentration, n_cuts, log_gamma, shape, rate = prior
+    nodes, branch = np.empty(N_NODES, np.int64), np.empty(N_NODES, np.int64)
+    trial, rows = np.empty(N_NODES, np.int64), np.empty(state.size, np.uint32)
+    table, trial_table = np.empty((N_NODES, 3)), np.empty((N_NODES, 3))
     uses, urn = trees.uses, 0.0
     for j in range(uses.size):
         urn += concentration[j] + uses[j]
+    sums = _row_sums(state, state_weight, mass, log_gamma)
+    all_mass = all_total = 0.0
+    for i in range(state.size):
+        all_mass += sums[i, _MASS]
+        all_total += sums[i, _TOTAL]
+    # What the trees add to every row's linear predictor alike is kept out of ``sums``.
+    level = 0.0
 
-    for tree in range(trees.leaf.shape[0]):
-        # Take the tree out of the fit, and score it: log prior of its shape plus log evidence.
-        rule, value, leaf = trees.rule[tree], trees.value[tree], trees.leaf[tree]
+    for tree in range(len(trees.rule)):
+        # Take the tree out of the fit from the bottom up, merging each minor child into the major.
+        rule, value = trees.rule[tree], trees.value[tree]
         n_nodes = _list_nodes(rule, _ROOT, nodes)
-        score = all_mass = all_total = 0.0
-        for k in range(n_nodes):
+        for k in range(n_nodes - 1, -1, -1):
             node = nodes[k]
-            if rule[node] != LEAF:
-                score += log_split[node]
+            if rule[node] == LEAF:
                 continue
-            _shift_leaf(leaf, node, state, -value[node], log_gamma)
-            masses[node], totals[node] = _sum_leaf(leaf, node, state, state_weight, mass)
-            all_mass += masses[node]
-            all_total += totals[node]
-            score += log_stop[node] + _evidence(masses[node], totals[node], log_gamma, shape, rate)
+            minor = minor_child(rule, node, columns)
+            value[node] = value[minor ^ 1]
+            jump, count = value[minor] - value[node], list_rows(rule, minor, columns, rows)
+            own_mass, total = sum_rows(rows, count, sums)
+            shift_rows(rows, count, sums, -jump, log_gamma)
+            total = shifted(own_mass, total, level, log_gamma)
+            all_total += shifted(own_mass, total, -jump, log_gamma) - total
+            table[minor, _MASS] = own_mass
+            table[minor, _TOTAL] = shifted(own_mass, total, -value[minor], log_gamma)
+        level -= value[1]
+        table[1, _MASS] = all_mass
+        table[1, _TOTAL] = shifted(all_mass, all_total, -value[1], log_gamma)
+        _score(rule, nodes, n_nodes, columns, prior, table)
 
         for _ in range(moves):
-            node, loses, gains, log_ratio = _reshape(
-                rule, nodes, n_nodes, trial, trial_nodes, rng.random(), rng
+            top, loses, gains, log_ratio = _reshape(
+                rule, nodes, n_nodes, trial, branch, rng.random(), rng
             )
-            if node == 0:
+            if top == 0:
                 continue
-            old, new = rule[node] // N_BINS if loses else LEAF, LEAF
+            old, new = rule[top] // N_BINS if loses else LEAF, LEAF
             if loses:
                 uses[old] -= 1.0
                 urn -= 1.0
@@ -262,55 +272,68 @@ def sweep(
                 if loses and rng.random() < 0.5:
                     # A useful split mostly needs a nearby cut. Wrapping keeps the step symmetric.
                     new, step = old, int(n_cuts[old] ** rng.random())
-                    cut = rule[node] % N_BINS + (step if rng.random() < 0.5 else -step)
+                    cut = rule[top] % N_BINS + (step if rng.random() < 0.5 else -step)
                 else:
                     new = _propose_column(concentration, uses, urn, rng.random())
                     cut = int(rng.random() * n_cuts[new])
-                trial[node] = new * N_BINS + cut % n_cuts[new]
+                trial[top] = new * N_BINS + cut % n_cuts[new]
                 log_ratio += _log_prior_over_proposal(concentration, uses, urn, new)
 
-            n_trial = _list_nodes(trial, _ROOT, trial_nodes)
-            _route(trial, trial_nodes, n_trial, bins, trial_leaf)
-            trial_score, rest_mass, rest_total = 0.0, all_mass, all_total
-            for k in range(n_trial):
-                node = trial_nodes[k]
-                if trial[node] != LEAF:
-                    trial_score += log_split[node]
-                    continue
-                own_mass, own_total = max(rest_mass, 0.0), rest_total  # Of the last leaf.
-                if k < n_trial - 1:
-                    own_mass, own_total = _sum_leaf(trial_leaf, node, state, state_weight, mass)
-                rest_mass -= own_mass
-                rest_total -= own_total
-                trial_masses[node], trial_totals[node] = own_mass, own_total
-                trial_score += log_stop[node]
-                trial_score += _evidence(own_mass, own_total, log_gamma, shape, rate)
+            # Nothing changes but the branch under the move.
+            for k in range(_list_nodes(rule, top, branch)):
+                log_ratio -= table[branch[k], _SCORE]
+            n_branch = _list_nodes(trial, top, branch)
+            trial_table[top, _MASS] = table[top, _MASS]
+            trial_table[top, _TOTAL] = table[top, _TOTAL]
+            for k in range(n_branch):
+                if trial[branch[k]] != LEAF:
+                    minor = minor_child(trial, branch[k], columns)
+                    own_mass, total = sum_rows(rows, list_rows(trial, minor, columns, rows), sums)
+                    trial_table[minor, _MASS] = own_mass
+                    trial_table[minor, _TOTAL] = shifted(own_mass, total, level, log_gamma)
+            log_ratio += _score(trial, branch, n_branch, columns, prior, trial_table)
 
-            accepted = math.log(1.0 - rng.random()) < trial_score - score + log_ratio
+            accepted = math.log(1.0 - rng.random()) < log_ratio
             if accepted:
-                score, n_nodes = trial_score, n_trial
-                for k in range(n_nodes):
-                    node = nodes[k] = trial_nodes[k]
+                for k in range(n_branch):
+                    node = branch[k]
                     rule[node] = trial[node]
-                    masses[node], totals[node] = trial_masses[node], trial_totals[node]
-                for i in range(leaf.size):
-                    leaf[i] = trial_leaf[i]
+                    for entry in range(3):
+                        table[node, entry] = trial_table[node, entry]
+                n_nodes = _list_nodes(rule, _ROOT, nodes)
             used = new if accepted else old
             if used != LEAF:
                 uses[used] += 1.0
                 urn += 1.0
 
+        # Draw the leaves, and put the tree back.
+        all_total = 0.0
         for k in range(n_nodes):
             node = nodes[k]
             if rule[node] != LEAF:
                 continue
+            own_mass, total = table[node, _MASS], table[node, _TOTAL]
             if log_gamma:
-                draw = rng.standard_gamma(shape + masses[node])
-                value[node] = math.log(draw / (rate + totals[node]))
+                value[node] = math.log(rng.standard_gamma(shape + own_mass) / (rate + total))
             else:
-                precision = rate + masses[node]
-                value[node] = (totals[node] + rng.standard_normal() * precision**0.5) / precision
-            _shift_leaf(leaf, node, state, value[node], log_gamma)
+                precision = rate + own_mass
+                value[node] = (total + rng.standard_normal() * precision**0.5) / precision
+            all_total += shifted(own_mass, total, value[node], log_gamma)
+        for k in range(n_nodes - 1, -1, -1):
+            node = nodes[k]
+            if rule[node] != LEAF:
+                minor = minor_child(rule, node, columns)
+                value[node] = value[minor ^ 1]
+                count = list_rows(rule, minor, columns, rows)
+                shift_rows(rows, count, sums, value[minor] - value[node], log_gamma)
+        level += value[1]
+
+    factor = math.exp(level)
+    for i in range(state.size):
+        if log_gamma:
+            state[i] *= factor * sums[i, _TOTAL] / max(state[i] * state_weight[i], _TINY)
+        else:
+            state[i] = sums[i, _TOTAL] / sums[i, _MASS] - level
 
 
 @kernel
@@ -318,7 +341,7 @@ def leaf_sums(trees: Trees) -> tuple[int, float, float, float]:
     """How many leaves there are, and the sums of their values, squares and exponentials."""
     nodes = np.empty(N_NODES, np.int64)
     count, total, squares, exponentials = 0, 0.0, 0.0, 0.0
-    for tree in range(trees.leaf.shape[0]):
+    for tree in range(len(trees.rule)):
         for k in range(_list_nodes(trees.rule[tree], _ROOT, nodes)):
             if trees.rule[tree, nodes[k]] == LEAF:
                 value = trees.value[tree, nodes[k]]
@@ -336,7 +359,7 @@ def flatten(trees: Trees, splits: NDArray[np.uint16], jumps: Array) -> float:
     """
     nodes = np.empty(N_NODES, np.int64)
     constant, count = 0.0, 0
-    for tree in range(trees.leaf.shape[0]):
+    for tree in range(len(trees.rule)):
         rule, value = trees.rule[tree], trees.value[tree]
         n_nodes = _list_nodes(rule, _ROOT, nodes)
         for k in range(n_nodes - 1, -1, -1):

@@ -14,7 +14,8 @@ from mixhub_trees._bart import sparse_concentration
 from mixhub_trees._chain import UNIFORM, TreeChain, bin_columns, choose_cuts, depth_prior
 from mixhub_trees._leaves import redraw_precision, with_precision
 from mixhub_trees._likelihoods import Gaussian, Logit, Probit
-from mixhub_trees._moves import LEAF, N_BINS, N_NODES, Prior, Trees, sweep
+from mixhub_trees._moves import LEAF, N_NODES, Prior, Trees, sweep
+from mixhub_trees._rows import N_BINS, SortedBins
 
 BINS = np.array([[0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 0, 1]], np.uint8)
 N_CUTS = np.array([2, 1])
@@ -66,13 +67,12 @@ def test_moves_sample_the_enumerated_posterior(log_gamma):
     split[1], split[2:4] = SPLIT
     with np.errstate(divide="ignore"):
         prior = Prior(np.log(split), np.log1p(-split), CONCENTRATION, N_CUTS, log_gamma, 2.0, 1.5)
-    trees = Trees(
-        np.full((1, N_NODES), LEAF), np.zeros((1, N_NODES)), np.ones((1, 6), np.uint8), np.zeros(2)
-    )
+    trees = Trees(np.full((1, N_NODES), LEAF), np.zeros((1, N_NODES)), np.zeros(2))
     rows = [each.astype(np.float32) for each in (state, state_weight, mass)]
     rng, seen, sweeps = np.random.default_rng(0), Counter(), 60_000
+    columns = SortedBins.of(BINS)
     for _ in range(sweeps):
-        sweep(trees, prior, BINS, *rows, 3, rng)
+        sweep(trees, prior, columns, *rows, 3, rng)
         tree = tuple(trees.rule[0, 1:4].tolist())
         seen[tree if tree[0] != LEAF else (LEAF,) * 3] += 1
     distance = sum(abs(seen[tree] / sweeps - share) for tree, share in exact.items()) / 2
@@ -111,7 +111,6 @@ def test_the_leaves_precision_follows_its_posterior(log_gamma):
     trees = Trees(
         np.full((12, N_NODES), LEAF),
         np.tile(leaves[:, None], N_NODES),
-        np.ones((12, 1), np.uint8),
         np.zeros(1),
     )
     if log_gamma:
@@ -153,7 +152,8 @@ def test_stored_draw_is_the_fit_that_the_chain_tracked(binary):
     bins = bin_columns(x, [choose_cuts(column, 255, "quantile") for column in x.T])
     leaves = 11.5, 11.0
     prior = Prior(*depth_prior(0.95, 0.5), np.full(3, UNIFORM), np.full(3, 255), binary, *leaves)
-    draws = TreeChain(likelihood, bins, prior, rng, n_trees=5, burn_in=200).run(10, thin=2)
+    chain = TreeChain(likelihood, SortedBins.of(bins), prior, rng, n_trees=5, burn_in=200)
+    draws = chain.run(10, thin=2)
     tracked = np.log(likelihood.state) if binary else y - likelihood.scale * likelihood.state
     stored = draws.evaluate(bins, x[:, 2:])
     np.testing.assert_allclose(stored[-1], tracked, atol=2e-4)
