@@ -13,6 +13,8 @@ from ._rows import Bytes, SortedBins
 
 # Dirichlet parameters this large make every column equally likely, whatever the other trees use.
 UNIFORM = 1e9
+_PROPOSALS = 800  # In a sweep.
+_ROWS_PER_SLIDE = 1000
 
 
 def choose_cuts(values: Array, limit: int, spacing: str) -> Array:
@@ -74,7 +76,9 @@ class TreeChain:
             uses=np.zeros(n_columns),
         )
         # With many rows, taking a tree out of the fit and back costs more than a proposal.
-        self.moves = min(1 + n_rows // 400, 3)
+        # Many trees make enough proposals between them, and few rows pin no cut in its place.
+        self.moves = min(1 + n_rows // 400, 3, max(_PROPOSALS // n_trees, 1))
+        self.slides = min(n_rows // _ROWS_PER_SLIDE, 2)
         # A sparse prior at the start would lock in whichever columns happened to be tried first.
         self.prior = prior._replace(concentration=np.full(n_columns, UNIFORM))
         for step in range(burn_in):
@@ -95,7 +99,7 @@ class TreeChain:
         likelihood = self.likelihood
         likelihood.update(self.rng, tuning)
         rows = likelihood.state, likelihood.state_weight, likelihood.mass
-        sweep(self.trees, self.prior, self.columns, *rows, self.moves, self.rng)
+        sweep(self.trees, self.prior, self.columns, *rows, self.moves, self.slides, self.rng)
         if self.bounds[0] < self.bounds[1]:
             self.prior = redraw_precision(self.prior, self.trees, self.bounds, self.rng)
 

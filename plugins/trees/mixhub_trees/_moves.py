@@ -24,12 +24,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mixhub.numerics import Array, IntArray, kernel, subkernel
+from mixhub.numerics import Array, IntArray, kernel
 
 from ._rows import (
     N_BINS,
+    RowNumbers,
     Singles,
     SortedBins,
+    inlined,
+    list_crossing,
     list_rows,
     minor_child,
     shift_rows,
@@ -41,9 +44,11 @@ MAX_DEPTH = 7
 N_NODES = 2 ** (MAX_DEPTH + 1)
 LEAF = -1
 
-_ROOT = np.int64(1)  # A literal would compile each callee a second time.
+# A literal would compile each callee a second time.
+_ROOT, _NO, _YES = np.int64(1), np.False_, np.True_
 _GROW = 0.3
 _PRUNE = 0.3
+_REACH = 4  # The most cuts that a slide passes.
 _TINY = 1e-20  # Keeps a row whose weight has underflowed from losing its state.
 _MASS, _TOTAL, _SCORE = range(3)
 
@@ -68,7 +73,19 @@ class Prior(NamedTuple):
     rate: float  # log-gamma rate, or the normal precision
 
 
-@subkernel
+class _Work(NamedTuple):
+    """What a sweep keeps of the rows, and its room for one tree and a trial in its place."""
+
+    sums: Singles  # [row, (mass, total)]
+    rows: RowNumbers
+    nodes: IntArray  # of the tree, as `_list_nodes` orders them
+    branch: IntArray  # the same, of a part
+    trial: IntArray  # [node], rules
+    table: Array  # [node, (mass, total, score)], with the tree out of the fit
+    trial_table: Array
+
+
+@inlined
 def _evidence(mass: float, total: float, log_gamma: bool, shape: float, rate: float) -> float:
     """Log marginal likelihood of a leaf; zero if it is empty."""
     if log_gamma:
@@ -81,7 +98,7 @@ def _evidence(mass: float, total: float, log_gamma: bool, shape: float, rate: fl
     return 0.5 * (total * total / (rate + mass) - math.log(1.0 + mass / rate))
 
 
-@subkernel
+@inlined
 def _list_nodes(rule: IntArray, root: int | np.int64, nodes: IntArray) -> int:
     """Fill ``nodes`` with the branch from ``root`` down, level by level, and count them."""
     nodes[0] = root
@@ -95,7 +112,7 @@ def _list_nodes(rule: IntArray, root: int | np.int64, nodes: IntArray) -> int:
     return count
 
 
-@subkernel
+@inlined
 def _copy_branch(
     source: IntArray, root: int | np.int64, target: IntArray, to: int, nodes: IntArray
 ) -> bool:
@@ -111,7 +128,7 @@ def _copy_branch(
     return True
 
 
-@subkernel
+@inlined
 def _propose_column(concentration: Array, uses: Array, urn: float, uniform: float) -> int:
     """Half the time any column alike, so that an unused one is still tried; else from the urn."""
     if uniform < 0.5:
@@ -124,7 +141,7 @@ def _propose_column(concentration: Array, uses: Array, urn: float, uniform: floa
     return uses.size - 1
 
 
-@subkernel
+@inlined
 def _log_prior_over_proposal(concentration: Array, uses: Array, urn: float, column: int) -> float:
     balls = concentration[column] + uses[column]
     return math.log(2.0 * balls / (balls + urn / uses.size))
@@ -165,7 +182,7 @@ def _reshape(
     return node, True, False, math.log(back * n_splits / _PRUNE)
 
 
-@subkernel
+@inlined
 def _score(
     rule: IntArray, nodes: IntArray, n_nodes: int, columns: SortedBins, prior: Prior, table: Array
 ) -> float:
@@ -174,21 +191,22 @@ def _score(
     score = 0.0
     for k in range(n_nodes):
         node = nodes[k]
-        mass, total = table[node, _MASS], table[node, _TOTAL]
+        # The sums of an empty node may be differences, which rounding can take below zero.
+        mass = table[node, _MASS] = max(table[node, _MASS], 0.0)
+        total = table[node, _TOTAL] = max(table[node, _TOTAL], 0.0 if prior.log_gamma else -np.inf)
         if rule[node] == LEAF:
             evidence = _evidence(mass, total, prior.log_gamma, prior.shape, prior.rate)
             table[node, _SCORE] = prior.log_stop[node] + evidence
         else:
             minor = minor_child(rule, node, columns)
-            rest = total - table[minor, _TOTAL]
-            table[minor ^ 1, _MASS] = max(mass - table[minor, _MASS], 0.0)
-            table[minor ^ 1, _TOTAL] = max(rest, 0.0) if prior.log_gamma else rest
+            table[minor ^ 1, _MASS] = mass - table[minor, _MASS]
+            table[minor ^ 1, _TOTAL] = total - table[minor, _TOTAL]
             table[node, _SCORE] = prior.log_split[node]
         score += table[node, _SCORE]
     return score
 
 
-@subkernel
+@inlined
 def _row_sums(state: Singles, state_weight: Singles, mass: Singles, log_gamma: bool) -> Singles:
     """[row, (mass, total)]."""
     sums = np.empty((state.size, 2), np.float32)
@@ -201,6 +219,110 @@ def _row_sums(state: Singles, state_weight: Singles, mass: Singles, log_gamma: b
     return sums
 
 
+@inlined
+def _take_out(
+    rule: IntArray,
+    value: Array,
+    n_nodes: int,
+    all_total: float,
+    level: float,
+    columns: SortedBins,
+    prior: Prior,
+    work: _Work,
+) -> None:
+    """Take a tree's splits out of the fit, merging each minor child into the major one from the
+    bottom up, and fill its table. The ``value`` left at the root is the caller's to take out."""
+    log_gamma, table = prior.log_gamma, work.table
+    for k in range(n_nodes - 1, -1, -1):
+        node = work.nodes[k]
+        if rule[node] == LEAF:
+            continue
+        minor = minor_child(rule, node, columns)
+        value[node] = value[minor ^ 1]
+        jump, count = value[minor] - value[node], list_rows(rule, minor, columns, work.rows)
+        mass, total = sum_rows(work.rows, count, work.sums, level, log_gamma)
+        shift_rows(work.rows, count, work.sums, -jump, log_gamma)
+        all_total += shifted(mass, total, -jump, log_gamma) - total
+        table[minor, _MASS] = mass
+        table[minor, _TOTAL] = shifted(mass, total, -value[minor], log_gamma)
+    table[1, _TOTAL] = shifted(table[1, _MASS], all_total, -value[1], log_gamma)
+    _score(rule, work.nodes, n_nodes, columns, prior, table)
+
+
+@inlined
+def _put_back(
+    rule: IntArray,
+    value: Array,
+    n_nodes: int,
+    columns: SortedBins,
+    prior: Prior,
+    work: _Work,
+    rng: np.random.Generator,
+) -> float:
+    """Draw the leaves and undo `_take_out`. Returns the total of all rows with the tree in."""
+    log_gamma, all_total = prior.log_gamma, 0.0
+    for k in range(n_nodes - 1, -1, -1):
+        node = work.nodes[k]
+        if rule[node] == LEAF:
+            mass, total = work.table[node, _MASS], work.table[node, _TOTAL]
+            if log_gamma:
+                value[node] = math.log(
+                    rng.standard_gamma(prior.shape + mass) / (prior.rate + total)
+                )
+            else:
+                precision = prior.rate + mass
+                value[node] = (total + rng.standard_normal() * precision**0.5) / precision
+            all_total += shifted(mass, total, value[node], log_gamma)
+        else:
+            minor = minor_child(rule, node, columns)
+            value[node] = value[minor ^ 1]
+            count = list_rows(rule, minor, columns, work.rows)
+            shift_rows(work.rows, count, work.sums, value[minor] - value[node], log_gamma)
+    return all_total
+
+
+@inlined
+def _try_branch(
+    rule: IntArray,
+    top: int,
+    slid: np.bool_,
+    threshold: float,
+    level: float,
+    columns: SortedBins,
+    prior: Prior,
+    work: _Work,
+) -> bool:
+    """Take the trial's branch at ``top`` if it raises the score by more than ``threshold``.
+
+    If only the cut at ``top`` has ``slid``, just the rows between the two cuts are visited.
+    """
+    sums, rows, _, branch, trial, table, trial_table = work
+    for k in range(_list_nodes(rule, top, branch)):
+        threshold += table[branch[k], _SCORE]
+    n_branch = _list_nodes(trial, top, branch)
+    trial_table[top, _MASS], trial_table[top, _TOTAL] = table[top, _MASS], table[top, _TOTAL]
+    for k in range(n_branch):
+        if trial[branch[k]] == LEAF:
+            continue
+        minor = minor_child(trial, branch[k], columns)
+        if slid:
+            count, sign = list_crossing(trial, minor, top, rule[top], columns, rows)
+            mass, total = sum_rows(rows, count, sums, level, prior.log_gamma)
+            mass, total = table[minor, _MASS] + sign * mass, table[minor, _TOTAL] + sign * total
+        else:
+            count = list_rows(trial, minor, columns, rows)
+            mass, total = sum_rows(rows, count, sums, level, prior.log_gamma)
+        trial_table[minor, _MASS], trial_table[minor, _TOTAL] = mass, total
+    accepted = _score(trial, branch, n_branch, columns, prior, trial_table) > threshold
+    if accepted:
+        for k in range(n_branch):
+            node = branch[k]
+            rule[node] = trial[node]
+            for entry in range(3):
+                table[node, entry] = trial_table[node, entry]
+    return accepted
+
+
 @kernel
 def sweep(
     trees: Trees,
@@ -210,52 +332,35 @@ def sweep(
     state_weight: Singles,
     mass: Singles,
     moves: int,
+    slides: int,
     rng: np.random.Generator,
 ) -> None:
-    """Give every tree in turn ``moves`` tries to grow, prune or change, then draw its leaves.
-
-    ``trees`` and ``state`` change in place.
+    """Give every tree in turn ``moves`` tries to grow, prune or change, and each of its cuts
+    ``slides`` tries at a place nearby; then draw its leaves. ``trees`` and ``state`` change.
 
     Moves act at any node: growing puts a new split and leaf above a whole branch, and pruning
     takes one out and lifts the branch. Confined to the bottom of the tree, they could not reach a
-    poor split once a good one sat under it.
+    poor split once a good one sat under it. A split that the data insist on refuses nearly every
+    move, and yet contrasts depend on just where its cut lies; slides are for that.
     """
-    _, _, concentration, n_cuts, log_gamma, shape, rate = prior
+    concentration, n_cuts, log_gamma = prior.concentration, prior.n_cuts, prior.log_gamma
+    sums, rows = _row_sums(state, state_weight, mass, log_gamma), np.empty(state.size, np.uint32)
     nodes, branch = np.empty(N_NODES, np.int64), np.empty(N_NODES, np.int64)
-    trial, rows = np.empty(N_NODES, np.int64), np.empty(state.size, np.uint32)
-    table, trial_table = np.empty((N_NODES, 3)), np.empty((N_NODES, 3))
+    trial, table = np.empty(N_NODES, np.int64), np.empty((N_NODES, 3))
+    work = _Work(sums, rows, nodes, branch, trial, table, np.empty((N_NODES, 3)))
     uses, urn = trees.uses, 0.0
     for j in range(uses.size):
         urn += concentration[j] + uses[j]
-    sums = _row_sums(state, state_weight, mass, log_gamma)
-    all_mass = all_total = 0.0
-    for i in range(state.size):
-        all_mass += sums[i, _MASS]
-        all_total += sums[i, _TOTAL]
-    # What the trees add to every row's linear predictor alike is kept out of ``sums``.
-    level = 0.0
+    for i in range(rows.size):
+        rows[i] = i
+    level = 0.0  # What is added to every row's linear predictor alike is kept out of ``sums``.
+    table[1, _MASS], all_total = sum_rows(rows, rows.size, sums, level, log_gamma)
 
     for tree in range(len(trees.rule)):
-        # Take the tree out of the fit from the bottom up, merging each minor child into the major.
         rule, value = trees.rule[tree], trees.value[tree]
         n_nodes = _list_nodes(rule, _ROOT, nodes)
-        for k in range(n_nodes - 1, -1, -1):
-            node = nodes[k]
-            if rule[node] == LEAF:
-                continue
-            minor = minor_child(rule, node, columns)
-            value[node] = value[minor ^ 1]
-            jump, count = value[minor] - value[node], list_rows(rule, minor, columns, rows)
-            own_mass, total = sum_rows(rows, count, sums)
-            shift_rows(rows, count, sums, -jump, log_gamma)
-            total = shifted(own_mass, total, level, log_gamma)
-            all_total += shifted(own_mass, total, -jump, log_gamma) - total
-            table[minor, _MASS] = own_mass
-            table[minor, _TOTAL] = shifted(own_mass, total, -value[minor], log_gamma)
+        _take_out(rule, value, n_nodes, all_total, level, columns, prior, work)
         level -= value[1]
-        table[1, _MASS] = all_mass
-        table[1, _TOTAL] = shifted(all_mass, all_total, -value[1], log_gamma)
-        _score(rule, nodes, n_nodes, columns, prior, table)
 
         for _ in range(moves):
             top, loses, gains, log_ratio = _reshape(
@@ -278,54 +383,28 @@ def sweep(
                     cut = int(rng.random() * n_cuts[new])
                 trial[top] = new * N_BINS + cut % n_cuts[new]
                 log_ratio += _log_prior_over_proposal(concentration, uses, urn, new)
-
-            # Nothing changes but the branch under the move.
-            for k in range(_list_nodes(rule, top, branch)):
-                log_ratio -= table[branch[k], _SCORE]
-            n_branch = _list_nodes(trial, top, branch)
-            trial_table[top, _MASS] = table[top, _MASS]
-            trial_table[top, _TOTAL] = table[top, _TOTAL]
-            for k in range(n_branch):
-                if trial[branch[k]] != LEAF:
-                    minor = minor_child(trial, branch[k], columns)
-                    own_mass, total = sum_rows(rows, list_rows(trial, minor, columns, rows), sums)
-                    trial_table[minor, _MASS] = own_mass
-                    trial_table[minor, _TOTAL] = shifted(own_mass, total, level, log_gamma)
-            log_ratio += _score(trial, branch, n_branch, columns, prior, trial_table)
-
-            accepted = math.log(1.0 - rng.random()) < log_ratio
-            if accepted:
-                for k in range(n_branch):
-                    node = branch[k]
-                    rule[node] = trial[node]
-                    for entry in range(3):
-                        table[node, entry] = trial_table[node, entry]
-                n_nodes = _list_nodes(rule, _ROOT, nodes)
+            threshold = math.log(1.0 - rng.random()) - log_ratio
+            accepted = _try_branch(rule, top, _NO, threshold, level, columns, prior, work)
+            n_nodes = _list_nodes(rule, _ROOT, nodes)
             used = new if accepted else old
             if used != LEAF:
                 uses[used] += 1.0
                 urn += 1.0
 
-        # Draw the leaves, and put the tree back.
-        all_total = 0.0
-        for k in range(n_nodes):
-            node = nodes[k]
-            if rule[node] != LEAF:
+        for turn in range(slides * n_nodes):
+            top = nodes[turn % n_nodes]
+            if rule[top] == LEAF:
                 continue
-            own_mass, total = table[node, _MASS], table[node, _TOTAL]
-            if log_gamma:
-                value[node] = math.log(rng.standard_gamma(shape + own_mass) / (rate + total))
-            else:
-                precision = rate + own_mass
-                value[node] = (total + rng.standard_normal() * precision**0.5) / precision
-            all_total += shifted(own_mass, total, value[node], log_gamma)
-        for k in range(n_nodes - 1, -1, -1):
-            node = nodes[k]
-            if rule[node] != LEAF:
-                minor = minor_child(rule, node, columns)
-                value[node] = value[minor ^ 1]
-                count = list_rows(rule, minor, columns, rows)
-                shift_rows(rows, count, sums, value[minor] - value[node], log_gamma)
+            step = int(2 * _REACH * rng.random()) - _REACH
+            step += step >= 0
+            if 0 <= rule[top] % N_BINS + step < n_cuts[rule[top] // N_BINS]:
+                for k in range(n_nodes):
+                    trial[nodes[k]] = rule[nodes[k]]
+                trial[top] += step
+                threshold = math.log(1.0 - rng.random())
+                _try_branch(rule, top, _YES, threshold, level, columns, prior, work)
+
+        all_total = _put_back(rule, value, n_nodes, columns, prior, work, rng)
         level += value[1]
 
     factor = math.exp(level)

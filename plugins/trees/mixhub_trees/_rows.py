@@ -9,6 +9,7 @@ cuts that are even in normal scores, a pass then touches about a tenth of the ro
 precision, so that it stays in the cache, and is added up in double precision.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ N_BINS = 256
 Singles = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 RowNumbers = NDArray[np.uint32]
+
+# A call counts references to each array that it passes, which costs more than a short pass.
+inlined = functools.partial(subkernel, forceinline=True)
 
 
 class SortedBins(NamedTuple):
@@ -39,60 +43,87 @@ class SortedBins(NamedTuple):
         return cls(bins, order, n_left.ravel())
 
 
-@subkernel
+@inlined
 def minor_child(rule: IntArray, node: int, columns: SortedBins) -> int:
     """Its sibling, the major child, is ``minor ^ 1``."""
     return 2 * node + int(2 * columns.n_left[rule[node]] > columns.bins.shape[1])
 
 
-@subkernel
+@inlined
 def list_rows(rule: IntArray, node: int, columns: SortedBins, rows: RowNumbers) -> int:
-    """Fill ``rows`` with those in ``node``, which is not the root, and count them.
-
-    They are the shortest stretch on the way to the node, less what the other rules turn away.
-    """
-    bins, order, n_left = columns
+    """Fill ``rows`` with those in ``node``, which is not the root, and count them."""
     shortest, count, step = node, rows.size, node
     while step > 1:
-        left = n_left[rule[step // 2]]
+        left = columns.n_left[rule[step // 2]]
         size = rows.size - left if step % 2 else left
         if size <= count:
             shortest, count = step, size
         step //= 2
-    column, start = rule[shortest // 2] // N_BINS, rows.size - count if shortest % 2 else 0
+    start = rows.size - count if shortest % 2 else 0
+    return _list_stretch(rule, node, shortest // 2, start, count, columns, rows)
+
+
+@inlined
+def list_crossing(
+    rule: IntArray, node: int, above: int, former: int, columns: SortedBins, rows: RowNumbers
+) -> tuple[int, float]:
+    """Fill ``rows`` with those that enter or leave ``node`` because the cut of an ancestor,
+    ``above``, is no longer that of its ``former`` rule. Returns their count, and 1 or -1."""
+    before, after = columns.n_left[former], columns.n_left[rule[above]]
+    count = _list_stretch(rule, node, above, min(before, after), abs(after - before), columns, rows)
+    while node // 2 != above:
+        node //= 2
+    on_left = node % 2 == 0
+    return count, 1.0 if on_left == (after > before) else -1.0
+
+
+@inlined
+def _list_stretch(
+    rule: IntArray,
+    node: int,
+    above: int,
+    start: int,
+    count: int,
+    columns: SortedBins,
+    rows: RowNumbers,
+) -> int:
+    """Of ``count`` rows from rank ``start`` in the column that ``above`` splits on, fill ``rows``
+    with those that every other rule on the way to ``node`` lets through, and count them."""
+    bins, order, _ = columns
+    column = rule[above] // N_BINS
     for k in range(count):
         rows[k] = order[column, np.uint64(start + k)]  # Unsigned, so that it cannot wrap around.
-
-    step = node
-    while step > 1:
-        if step != shortest:
-            column, cut = divmod(rule[step // 2], N_BINS)
-            kept, right = np.uint64(0), step % 2 == 1
+    while node > 1:
+        node, side = divmod(node, 2)
+        if node != above:
+            column, cut = divmod(rule[node], N_BINS)
+            kept = np.uint64(0)
             for k in range(count):
                 row = rows[kept] = rows[k]
-                kept += np.uint64((bins[column, row] > cut) == right)
+                kept += np.uint64((bins[column, row] > cut) == side)
             count = int(kept)
-        step //= 2
     return count
 
 
-@subkernel(fastmath=True)
-def sum_rows(rows: RowNumbers, count: int, sums: Singles) -> tuple[float, float]:
-    """The mass and total of the first ``count`` rows."""
-    mass = total = 0.0
-    for k in range(count):
-        mass += sums[rows[k], 0]
-        total += sums[rows[k], 1]
-    return mass, total
-
-
-@subkernel
+@inlined
 def shifted(mass: float, total: float, value: float, log_gamma: bool) -> float:
     """What a total becomes when ``value`` is added to its rows' linear predictor."""
     return total * math.exp(value) if log_gamma else total - mass * value
 
 
-@subkernel(fastmath=True)
+@inlined(fastmath=True)
+def sum_rows(
+    rows: RowNumbers, count: int, sums: Singles, level: float, log_gamma: bool
+) -> tuple[float, float]:
+    """The mass and total of the first ``count`` rows, with ``level`` added to their predictor."""
+    mass = total = 0.0
+    for k in range(count):
+        mass += sums[rows[k], 0]
+        total += sums[rows[k], 1]
+    return mass, shifted(mass, total, level, log_gamma)
+
+
+@inlined(fastmath=True)
 def shift_rows(rows: RowNumbers, count: int, sums: Singles, value: float, log_gamma: bool) -> None:
     """Add ``value`` to the linear predictor of the first ``count`` rows."""
     if log_gamma:

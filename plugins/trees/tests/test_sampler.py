@@ -15,7 +15,7 @@ from mixhub_trees._chain import UNIFORM, TreeChain, bin_columns, choose_cuts, de
 from mixhub_trees._leaves import redraw_precision, with_precision
 from mixhub_trees._likelihoods import Gaussian, Logit, Probit
 from mixhub_trees._moves import LEAF, N_NODES, Prior, Trees, sweep
-from mixhub_trees._rows import N_BINS, SortedBins
+from mixhub_trees._rows import N_BINS, SortedBins, list_crossing, list_rows
 
 BINS = np.array([[0, 0, 1, 1, 2, 2], [0, 1, 0, 1, 0, 1]], np.uint8)
 N_CUTS = np.array([2, 1])
@@ -50,8 +50,9 @@ def exact_posterior(leaf_evidence):
     return {tree: each / sum(mass.values()) for tree, each in mass.items()}
 
 
+@pytest.mark.parametrize("slides", [0, 12])
 @pytest.mark.parametrize("log_gamma", [False, True])
-def test_moves_sample_the_enumerated_posterior(log_gamma):
+def test_moves_sample_the_enumerated_posterior(log_gamma, slides):
     mass, grid = np.array([0.5, 2.5, 0.0, 1.0, 3.0, 0.25]), np.linspace(-12, 8, 4001)[:, None]
     if log_gamma:
         state, state_weight = np.ones(6), np.array([1.0, 0.5, 2.0, 1.5, 0.7, 1.0])
@@ -72,11 +73,33 @@ def test_moves_sample_the_enumerated_posterior(log_gamma):
     rng, seen, sweeps = np.random.default_rng(0), Counter(), 60_000
     columns = SortedBins.of(BINS)
     for _ in range(sweeps):
-        sweep(trees, prior, columns, *rows, 3, rng)
+        sweep(trees, prior, columns, *rows, 3, slides, rng)
         tree = tuple(trees.rule[0, 1:4].tolist())
         seen[tree if tree[0] != LEAF else (LEAF,) * 3] += 1
     distance = sum(abs(seen[tree] / sweeps - share) for tree, share in exact.items()) / 2
     assert distance < 0.025
+
+
+def test_a_deep_nodes_rows_and_those_that_a_slide_moves():
+    rng = np.random.default_rng(0)
+    bins = rng.integers(8, size=(3, 300)).astype(np.uint8)
+    columns, rows = SortedBins.of(bins), np.empty(300, np.uint32)
+
+    def inside(rule, node):
+        if node == 1:
+            return np.ones(300, int)
+        column, cut = divmod(rule[node // 2], N_BINS)
+        return inside(rule, node // 2) * ((bins[column] > cut) == node % 2)
+
+    for node in range(2, 64):
+        rule = N_BINS * rng.integers(3, size=32) + rng.integers(7, size=32)
+        count = list_rows(rule, node, columns, rows)
+        assert sorted(rows[:count]) == np.flatnonzero(inside(rule, node)).tolist()
+        above, slid = node >> rng.integers(1, node.bit_length()), rule.copy()
+        slid[above] += rng.integers(7) - rule[above] % N_BINS
+        count, sign = list_crossing(slid, node, above, rule[above], columns, rows)
+        change = sign * np.bincount(rows[:count], minlength=300)
+        np.testing.assert_array_equal(change, inside(slid, node) - inside(rule, node))
 
 
 @pytest.mark.parametrize("case", ["logit", "mostly events", "probit"])
