@@ -18,6 +18,12 @@ from mixhub_spike_slab._dictionary import LINEAR
 from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Record, Target
 
 
+@subkernel
+def draw_variance(squares: float, df: float) -> float:
+    """From the scaled inverse chi-squared distribution."""
+    return squares / 2 / np.random.standard_gamma(df / 2)
+
+
 @subkernel(fastmath={"contract"})  # Its sums are too short to gain from reordering.
 def append(information: Array, columns: Record, state: Record, term: Record) -> float:
     """Write a term's rows after the model's, and return its log Bayes factor."""
@@ -26,7 +32,7 @@ def append(information: Array, columns: Record, state: Record, term: Record) -> 
         return -1e9
     factor, solved = state.factor, state.solved
     if term.slab_variance == 0:
-        term.slab_variance = SLAB_DF / 2 * state.typical / np.random.standard_gamma(SLAB_DF / 2)
+        term.slab_variance = draw_variance(SLAB_DF * state.typical, SLAB_DF)
     log_factor = 0.0
     for index in range(first, stop):
         column = columns[index]

@@ -8,8 +8,8 @@ import numpy as np
 
 from mixhub.numerics import Array, subkernel
 from mixhub_spike_slab._dictionary import LINEAR
-from mixhub_spike_slab._moves import eligible
-from mixhub_spike_slab._state import SLAB_DF, Record
+from mixhub_spike_slab._moves import append, draw_variance, eligible
+from mixhub_spike_slab._state import SLAB_DF, Record, Target
 
 # No candidate is likelier in than out before its own evidence is seen. Otherwise several real
 # effects would carry a null exposure into the list with them.
@@ -76,8 +76,9 @@ def draw_activity(exposures: Record, groups: Record) -> None:
 
 
 @subkernel
-def draw_slabs(terms: Record, exposures: Record, kinds: Record, state: Record) -> None:
+def draw_slabs(target: Target, state: Record) -> None:
     """Draw each term's variance, which makes its t slab normal, and each kind's inclusion rate."""
+    information, columns, terms, exposures, _, kinds = target
     for kind in range(len(kinds)):
         kinds[kind].on = kinds[kind].off = 0.0
     for index in range(len(terms)):
@@ -92,7 +93,12 @@ def draw_slabs(terms: Record, exposures: Record, kinds: Record, state: Record) -
             squares += state.coefficients[place] * state.coefficients[place]
             place += 1
         df = SLAB_DF + term.stop - term.first
-        term.slab_variance = squares / 2 / np.random.standard_gamma(df / 2)
+        term.slab_variance = draw_variance(squares, df)
+    state.size = 0
+    for i in range(state.count):  # The factor depends on the variances.
+        term = terms[state.terms[i]]
+        append(information, columns, state, term)
+        state.size += term.stop - term.first
     for kind in range(len(kinds)):
         if kind != LINEAR:
             _draw_share(kinds[kind : kind + 1])

@@ -27,7 +27,7 @@ import numpy as np
 from mixhub.numerics import Array, IntArray, Mask, kernel, subkernel
 from mixhub_spike_slab._calibration import Quadratic
 from mixhub_spike_slab._dictionary import LINEAR, Dictionary
-from mixhub_spike_slab._moves import append, move, scan
+from mixhub_spike_slab._moves import move, scan
 from mixhub_spike_slab._prior import MAX_RATE, MAX_SHARE, draw_activity, draw_slabs
 from mixhub_spike_slab._state import (
     COLUMN,
@@ -89,15 +89,10 @@ def _sample(
     seed: int,
 ) -> None:
     np.random.seed(seed)
-    information, columns, terms, exposures, _, kinds = target
+    columns, exposures = target.columns, target.exposures
     for sweep in range(-burn_in, len(kept.draws) * thin):
         draw_activity(exposures, groups)
-        draw_slabs(terms, exposures, kinds, state)
-        state.size = 0
-        for i in range(state.count):  # The slabs have changed.
-            term = terms[state.terms[i]]
-            append(information, columns, state, term)
-            state.size += term.stop - term.first
+        draw_slabs(target, state)
         scan(target, state)
         for turn in range(2 * len(exposures)):
             # Switch an exposure on or off; then, if it is on, grow it again or swap it.
