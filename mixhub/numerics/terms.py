@@ -126,6 +126,20 @@ class Covariates:
 
 
 @attrs.frozen(eq=False)
+class LogTime:
+    """The log of a person-period row's time, less ``center`` and over ``scale``."""
+
+    center: float = 0.0
+    scale: float = 1.0
+    names = ("log(time)",)
+    uses_covariates = True
+
+    def __call__(self, rows: Rows) -> Array:
+        assert rows.period is not None
+        return (np.log(rows.period)[:, None] - self.center) / self.scale
+
+
+@attrs.frozen(eq=False)
 class Smooth:
     """A basis, such as a ``Spline``, in one exposure."""
 

@@ -132,10 +132,10 @@ def _full(
     model: InteractionModel, features: Features, products: IntArray, data: MixtureData
 ) -> BasisModel:
     """Products that add nothing, as those of exposures never found together, are left out."""
-    needed = Terms(FeatureProducts.among(features, products)).needed(data)
+    terms = Terms(FeatureProducts.among(features, products))
+    needed = terms.needed(data)
     needed[: features.n_exposures] = True
-    terms = Terms(FeatureProducts.among(features, products[needed]))
-    return full_model(terms, data, ties=model.ties)
+    return full_model(terms.only(needed), data, ties=model.ties)
 
 
 def _one_step(

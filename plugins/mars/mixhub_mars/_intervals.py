@@ -22,6 +22,7 @@ from mixhub.numerics import (
     CentredDesign,
     CubedComponent,
     Linear,
+    LogTime,
     Products,
     Smooth,
     Tensor,
@@ -32,26 +33,13 @@ from mixhub.numerics import (
 )
 
 if TYPE_CHECKING:
-    from mixhub import MixtureData, Rows
-    from mixhub.numerics import Array, Mask, Term
+    from mixhub import MixtureData
+    from mixhub.numerics import Mask, Term
 
     from ._terms import Hinges
 
 # A score statistic. The best of m useless hinges reaches about 2 log m, and m is in the thousands.
 _BEYOND_DOUBT = 16.0
-
-
-@attrs.frozen(eq=False)
-class LogTime:
-    """The log of a person-period row's time, less ``centre``."""
-
-    centre: float
-    names = ("log(time)",)
-    uses_covariates = True
-
-    def __call__(self, rows: Rows) -> Array:
-        assert rows.period is not None
-        return np.log(rows.period)[:, None] - self.centre
 
 
 def interval_model(found: Hinges, data: MixtureData, paired: bool) -> BasisModel:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from mixhub import MethodSpec, Reference, hookimpl, options
+from mixhub import MethodSpec, Reference, Unidentified, hookimpl, options
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -119,6 +119,8 @@ def mixhub_methods() -> list[MethodSpec]:
 def mixhub_fit(
     data: MixtureData, config: BartConfig | ForestConfig, context: Context
 ) -> BartModel | ForestModel:
+    if data.outcome.min() == data.outcome.max():
+        raise Unidentified(f"{data.outcome_name!r} has one value in these rows.")
     if isinstance(config, BartConfig):
         from ._bart import fit_bart
 

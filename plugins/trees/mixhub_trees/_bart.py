@@ -44,7 +44,8 @@ if TYPE_CHECKING:
 _CHAINS = 4
 # The more that the data say about one leaf, the harder a tree is to change while the others stand
 # still. So with many rows, more trees share the same prior variance. Set by simulation.
-_TREES, _ROWS_PER_TREE, _MOST_TREES = 200, 25, 1000
+_ROWS_PER_TREE = 25
+_TREES, _MOST_TREES = 200, 1000
 _ITERATIONS, _MOST_ITERATIONS = 750, 3000
 _SHRINKAGE = 2.0  # Chipman's k.
 # The trees' least standard deviation for each column, in standard errors of the outcome's mean.
@@ -165,8 +166,6 @@ def _trees(config: BartConfig) -> int:
 
 
 def _check(data: MixtureData, link: str, config: BartConfig) -> None:
-    if np.ptp(data.outcome) == 0:
-        raise mixhub.Unidentified(f"{data.outcome_name!r} has one value in these rows.")
     if link == "probit" and not np.allclose(data.weights, 1):
         raise mixhub.NotApplicable(
             "'bart' with link='probit' takes no weights, and so no partly observed time bins. "

@@ -151,8 +151,6 @@ def _target(data: MixtureData, offset: Offset | None, link: str) -> tuple[Array,
 
 
 def fit_forest(data: MixtureData, config: ForestConfig, context: Context) -> ForestModel:
-    if np.ptp(data.outcome) == 0:
-        raise mixhub.Unidentified(f"{data.outcome_name!r} has one value in these rows.")
     if not config.adjust:
         Predictors.require_no_strata(data, "adjust")
     link, predictors = data.outcome_kind.link, Predictors.of(data, every_level=config.adjust)

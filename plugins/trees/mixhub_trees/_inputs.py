@@ -26,12 +26,12 @@ class SmoothPart:
     """The exposures' standardised lines, their products with log time, perhaps a term for their
     products of three, and ``slight`` bends.
 
-    ``limits [(least, mean, greatest, SD), exposure]``; ``log_time`` is a mean and SD.
+    ``limits [(least, mean, greatest, SD), exposure]``.
     """
 
     limits: Array
-    bends: list[numerics.Spline]
-    log_time: tuple[float, float] | None
+    bends: numerics.Terms
+    log_time: numerics.LogTime | None
     cube: numerics.CubedComponent | None
 
     @classmethod
@@ -40,32 +40,31 @@ class SmoothPart:
         sd = np.where(np.ptp(z, axis=0) > 0, z.std(axis=0), np.inf)
         if data.period is not None and np.ptp(data.period) > 0:
             of_events = np.log(data.period[data.outcome > 0])
-            log_time = of_events.mean(), of_events.std() or 1.0
+            log_time = numerics.LogTime(of_events.mean(), of_events.std() or 1.0)
         limits = np.array([z.min(axis=0), z.mean(axis=0), z.max(axis=0), sd])
-        bends = [numerics.Spline.bends(values, data.weights) for values in z.T]
-        return cls(limits, bends, log_time, _cube_if_needed(data))
+        bends = numerics.Smooth.bends(data)
+        return cls(limits, bends, log_time, _cube_if_needed(data, bends))
 
     @property
     def slight(self) -> int:
-        return sum(basis.n_basis for basis in self.bends)
+        return len(self.bends.names)
 
     def __call__(self, rows: Rows) -> list[Array]:
         least, mean, greatest, sd = self.limits
         z = rows.exposures.clip(least, greatest)  # Like the trees, flat beyond the data.
         lines = (z - mean) / sd
         blocks = [lines]
-        if self.log_time is not None and rows.period is not None:
-            centre, spread = self.log_time
-            blocks.append(lines * (np.log(rows.period)[:, None] - centre) / spread)
+        if self.log_time is not None:
+            blocks.append(lines * self.log_time(rows))
         if self.cube is not None:
             blocks.append(self.cube(rows))
-        return blocks + [basis(values) for basis, values in zip(self.bends, z.T, strict=True)]
+        return [*blocks, self.bends(attrs.evolve(rows.as_rows(), exposures=z))]
 
 
-def _cube_if_needed(data: MixtureData) -> numerics.CubedComponent | None:
+def _cube_if_needed(data: MixtureData, bends: numerics.Terms) -> numerics.CubedComponent | None:
     """Small trees miss a smooth product of three, which then bends the splines."""
     cube = numerics.CubedComponent.of(data.exposures)
-    terms = numerics.Terms(numerics.Linear.of(data), numerics.Smooth.bends(data), cube)
+    terms = numerics.Terms(numerics.Linear.of(data), bends, cube)
     if len(terms.names) > numerics.MAX_TERMS:
         return None
     try:
