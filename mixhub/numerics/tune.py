@@ -22,9 +22,9 @@ class Tuning:
     @classmethod
     def of_folds(cls, deviance: Array, weight: Array) -> "Tuning":
         """From each fold's total ``deviance [fold, candidate]`` and total ``weight [fold]``."""
-        fold_means = deviance / weight[:, None]
-        mean = np.average(fold_means, axis=0, weights=weight)
-        variance = np.average((fold_means - mean) ** 2, axis=0, weights=weight)
+        total = weight.sum()
+        mean = deviance.sum(axis=0) / total
+        variance = weight @ (deviance / weight[:, None] - mean) ** 2 / total
         return cls(mean, np.sqrt(variance / (len(weight) - 1)))
 
     def choose(self, rule: str = "min") -> int:

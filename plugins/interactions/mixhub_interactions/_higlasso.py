@@ -47,6 +47,7 @@ class HiglassoFit(Descent[Array]):
     """
 
     max_steps = 30
+    _entry: Array | None = None  # The entry penalties, until the fit changes.
 
     def __init__(self, adjusted: Adjusted, config: HiglassoConfig) -> None:
         data, loss = adjusted.data, adjusted.loss
@@ -112,13 +113,20 @@ class HiglassoFit(Descent[Array]):
 
     def entry_penalties(self) -> Array:
         """``[pair]``: the pair penalty below which it would enter; 0 if it is already offered."""
+        if self._entry is not None:
+            return self._entry
         products = self.state[self._parents[:, :, 0]] * self.state[self._parents[:, :, 1]]
         able = np.flatnonzero(products.any(axis=1) & self._waiting)
         tensors, entry = self._tensors[able], np.zeros(len(self.pairs))
         scores = self.scores[tensors[:, :, 0], tensors[:, :, 1]]
         slopes = np.einsum("pi,pij->pj", scores, self._whitening[able]) * products[able]
         entry[able] = np.sqrt(np.einsum("pj,pj->p", slopes, slopes)) * self.unit / self.total
+        self._entry = entry
         return entry
+
+    def _score(self) -> None:
+        super()._score()
+        self._entry = None
 
     def _admit(self, first: bool) -> bool:
         if self.pair_penalty == np.inf:
@@ -135,7 +143,7 @@ class HiglassoFit(Descent[Array]):
         wanted = wanted[np.argsort(-entry[wanted])[: min(room, 2 + len(self._rotations) // 2)]]
         own = len(self.state) + np.arange(9 * len(wanted))
         factors = np.column_stack([own, self._parents[wanted].reshape(-1, 2)])
-        self._waiting = self._waiting.copy()
+        self._waiting, self._entry = self._waiting.copy(), None
         self._waiting[wanted] = False
         self._factors = np.concatenate([self._factors, factors])
         self._starts = np.concatenate([self._starts, own[8::9] + 1])
