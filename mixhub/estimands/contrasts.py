@@ -148,9 +148,10 @@ class Plan:
             gradient = fitted.gradient(self.profiles.rows(slice(None)))
         if gradient is None or (covariance := fitted.record.covariance) is None:
             return None
-        found = {}
+        found, least = {}, _RULED_OUT * np.maximum(gradient.max(axis=0), -gradient.min(axis=0))
         for name, point in self(fitted).items():
-            se = np.sqrt(_variances(self.contrasts[name], gradient, covariance))[..., None, None]
+            variances = _variances(self.contrasts[name], gradient, covariance, least)
+            se = np.sqrt(variances)[..., None, None]
             found[name] = Spread(np.stack(np.broadcast_arrays(point.values[0], se)), True)
         return found
 
@@ -195,11 +196,11 @@ class Plan:
         }
 
 
-def _variances(contrast: Contrast, gradient: Array, covariance: Array) -> Array:
-    """``[*dims]``, from ``gradient [profile, parameter]``, if it ``is_linear_in_means``."""
+def _variances(contrast: Contrast, gradient: Array, covariance: Array, least: Array) -> Array:
+    """``[*dims]``, from ``gradient [profile, parameter]``, if it ``is_linear_in_means``. A slope
+    no larger than ``least [parameter]`` is rounding error."""
     plus, minus = [*map(np.ravel, contrast.plus)], [*map(np.ravel, contrast.minus)]
     variances = np.zeros(len(plus[0]))
-    least = _RULED_OUT * np.maximum(gradient.max(axis=0), -gradient.min(axis=0))
     if not minus:  # A response has every parameter: take it as the first, plus a difference.
         plus, minus = plus[:1], [np.full_like(plus[0], plus[0][0])]
         with_first = gradient @ (covariance @ gradient[plus[0][0]])

@@ -134,9 +134,10 @@ def fit_basis(
     loss, (model, solution) = design.loss, identified_fit(terms, design, ties)
     if not intervals:
         return model
-    eta, inverse = solution.eta, solution.inverse()
+    eta, scores, inverse = solution.eta, solution.scores, solution.inverse(overwrite=True)
+    del solution  # Its information is as large as the covariance to come.
     dispersion = loss.dispersion(eta, width)
-    errors, unequal = design.usual_errors(eta, inverse, dispersion, robust, scores=solution.scores)
+    errors, unequal = design.usual_errors(eta, inverse, dispersion, robust, scores=scores)
     if unequal:
         model = attrs.evolve(model, notes=(SANDWICH,))
     if loss.quadratic:

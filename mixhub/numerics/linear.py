@@ -67,12 +67,12 @@ def solve(gram: Array, right: Array) -> Array:
 def invert(gram: Array) -> Array:
     """``solve(gram, identity)``, in a third of the time."""
     factor, failed = lapack.dpotrf(gram.T, lower=True) if len(gram) else (gram, True)
-    return solve(gram, np.eye(len(gram))) if failed else invert_factor(factor)
+    return solve(gram, np.eye(len(gram))) if failed else invert_factor(factor, overwrite=True)
 
 
-def invert_factor(lower: Array) -> Array:
-    """The inverse of a matrix, from its ``lower`` Cholesky factor."""
-    inverse = lapack.dpotri(lower, lower=True)[0].T
+def invert_factor(lower: Array, *, overwrite: bool = False) -> Array:
+    """The inverse of a matrix, from its ``lower`` Cholesky factor, which it may ``overwrite``."""
+    inverse = lapack.dpotri(lower, lower=True, overwrite_c=overwrite)[0].T
     for first in range(0, len(inverse), _STRIP):  # A wide matrix is slow to transpose whole.
         rows = slice(first, first + _STRIP)
         inverse[first:, rows] += inverse[rows, first:].T.copy()

@@ -45,9 +45,11 @@ class Solution:
     scores: Array | None = None
     factor: Array | None = None
 
-    def inverse(self) -> Array:
-        """Of the information of an unpenalised fit."""
-        return invert(self.information) if self.factor is None else invert_factor(self.factor)
+    def inverse(self, *, overwrite: bool = False) -> Array:
+        """Of the information of an unpenalised fit. To ``overwrite`` spoils the ``factor``."""
+        if self.factor is None:
+            return invert(self.information)
+        return invert_factor(self.factor, overwrite=overwrite)
 
 
 def newton(

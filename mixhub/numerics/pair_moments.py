@@ -13,12 +13,12 @@ import numpy as np
 from scipy.linalg import blas
 
 from mixhub.numerics.compiled import kernel
-from mixhub.numerics.terms import Products
+from mixhub.numerics.terms import Linear, Products
 
 if TYPE_CHECKING:
     from mixhub.contract.arrays import Array, IntArray
     from mixhub.numerics.covariance import CentredDesign
-    from mixhub.numerics.terms import Terms
+    from mixhub.numerics.terms import Term, Terms
 
 _FEWEST_FACTORS = 40
 _FURTHEST_MEAN = 20.0  # In standard deviations. Centring afterwards loses about its square.
@@ -37,6 +37,11 @@ def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
     factors, weights, columns = block.base(design.data), design.loss.weights, design.columns
     if (np.abs(factors.mean(axis=0)) > _FURTHEST_MEAN * factors.std(axis=0)).any():
         return None
+    pairs = np.sort(block.pairs, axis=1)
+    if span.start == count and _same_lines(terms.blocks[0], block.base):
+        # The lines before the pairs are products too, with a factor of 1.
+        factors, span = np.column_stack([factors, np.ones(len(factors))]), slice(0, span.stop)
+        pairs = np.vstack([np.column_stack([np.arange(count), np.full(count, count)]), pairs])
     own = slice(design.first_term + span.start, design.first_term + span.stop)
     others = np.r_[: own.start, own.stop : columns.shape[1]]
     information = np.empty((columns.shape[1],) * 2)
@@ -45,9 +50,12 @@ def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
     # With s the centred columns' sums, sum(w (c + m)(c + m)') = sum(w c c') + m h' + h m'.
     center = design.center[own]
     half = (weights @ columns)[own] + center * weights.sum() / 2
-    moments, pairs = _fourth_moments(factors, weights), np.sort(block.pairs, axis=1)
-    _fill(*moments, pairs, center, half, information, own.start)
+    _fill(*_fourth_moments(factors, weights), pairs, center, half, information, own.start)
     return information
+
+
+def _same_lines(one: Term, other: Term) -> bool:
+    return isinstance(one, Linear) and isinstance(other, Linear) and one.names == other.names
 
 
 def _rectangles(low: int, high: int) -> list[tuple[int, int, int, int]]:

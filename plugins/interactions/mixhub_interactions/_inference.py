@@ -133,6 +133,10 @@ def _full(
 ) -> BasisModel:
     """Products that add nothing, as those of exposures never found together, are left out."""
     terms = Terms(FeatureProducts.among(features, products))
+    # Finding them costs as much as least squares, which says itself if there are any.
+    if likelihood(data).quadratic:
+        with contextlib.suppress(Unidentified):
+            return full_model(terms, data, ties=model.ties)
     needed = terms.needed(data)
     needed[: features.n_exposures] = True
     return full_model(terms.only(needed), data, ties=model.ties)
