@@ -92,7 +92,7 @@ class TreeChain:
         for _ in range(n_draws):
             for _ in range(thin):
                 self._sweep(tuning=False)
-            kept.append(_record(self.trees, self.likelihood))
+            kept.append(_record(self.trees, self.columns, self.likelihood))
         return Draws.join(kept)
 
     def _sweep(self, *, tuning: bool) -> None:
@@ -104,10 +104,10 @@ class TreeChain:
             self.prior = redraw_precision(self.prior, self.trees, self.bounds, self.rng)
 
 
-def _record(trees: Trees, likelihood: OutcomeModel) -> Draws:
+def _record(trees: Trees, columns: SortedBins, likelihood: OutcomeModel) -> Draws:
     counts = trees.uses.astype(np.int64)
     splits, jumps = np.empty((counts.sum(), 3), np.uint16), np.empty(counts.sum())
-    constant, scale = flatten(trees, splits, jumps), likelihood.scale
+    constant, scale = flatten(trees, columns, splits, jumps), likelihood.scale
     return Draws(
         splits=splits,
         jumps=scale * jumps,

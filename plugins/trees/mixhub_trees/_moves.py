@@ -57,7 +57,7 @@ class Trees(NamedTuple):
     """The current sum of trees."""
 
     rule: IntArray  # [tree, node], LEAF at a leaf
-    value: Array  # [tree, node]
+    value: Array  # [tree, node]; a split has that of its major child
     uses: Array  # [column], splits on it over all trees
 
 
@@ -238,7 +238,6 @@ def _take_out(
         if rule[node] == LEAF:
             continue
         minor = minor_child(rule, node, columns)
-        value[node] = value[minor ^ 1]
         jump, count = value[minor] - value[node], list_rows(rule, minor, columns, work.rows)
         mass, total = sum_rows(work.rows, count, work.sums, level, log_gamma)
         shift_rows(work.rows, count, work.sums, -jump, log_gamma)
@@ -430,27 +429,22 @@ def leaf_sums(trees: Trees) -> tuple[int, float, float, float]:
 
 
 @kernel
-def flatten(trees: Trees, splits: NDArray[np.uint16], jumps: Array) -> float:
+def flatten(trees: Trees, columns: SortedBins, splits: NDArray[np.uint16], jumps: Array) -> float:
     """Write the trees as a list of splits, parents first, and return the constant left over.
 
-    ``splits`` is [split, (node, column, cut)]. A node stands for its leftmost leaf, so a row's
-    value is the constant plus the ``jumps`` of the splits at which it goes right.
+    ``splits`` is [split, (minor child, column, cut)]. A row's value is the constant plus the
+    ``jumps`` of the minor children that it is in.
     """
     nodes = np.empty(N_NODES, np.int64)
     constant, count = 0.0, 0
     for tree in range(len(trees.rule)):
         rule, value = trees.rule[tree], trees.value[tree]
-        n_nodes = _list_nodes(rule, _ROOT, nodes)
-        for k in range(n_nodes - 1, -1, -1):
-            if rule[nodes[k]] != LEAF:
-                value[nodes[k]] = value[2 * nodes[k]]
         constant += value[1]
-        for k in range(n_nodes):
+        for k in range(_list_nodes(rule, _ROOT, nodes)):
             node = nodes[k]
             if rule[node] != LEAF:
-                splits[count, 0] = node
-                splits[count, 1] = rule[node] // N_BINS
-                splits[count, 2] = rule[node] % N_BINS
-                jumps[count] = value[2 * node + 1] - value[2 * node]
+                minor = splits[count, 0] = minor_child(rule, node, columns)
+                splits[count, 1], splits[count, 2] = divmod(rule[node], N_BINS)
+                jumps[count] = value[minor] - value[node]
                 count += 1
     return constant

@@ -167,7 +167,7 @@ def test_gaussian_linear_part_is_weighted_least_squares():
 @pytest.mark.parametrize("binary", [False, True])
 def test_stored_draw_is_the_fit_that_the_chain_tracked(binary):
     rng = np.random.default_rng(0)
-    x, weights = rng.normal(size=(2500, 3)), np.ones(2500)  # More than one block of rows.
+    x, weights = rng.normal(size=(2500, 3)), np.ones(2500)
     y = np.sin(2 * x[:, 0]) * x[:, 1] + x[:, 2] + rng.normal(size=2500)
     likelihood = (
         Logit(1.0 * (y > 1), weights, x[:, 2:]) if binary else Gaussian(y, weights, x[:, 2:], 1)
@@ -181,7 +181,7 @@ def test_stored_draw_is_the_fit_that_the_chain_tracked(binary):
     stored = draws.evaluate(bins, x[:, 2:])
     np.testing.assert_allclose(stored[-1], tracked, atol=2e-4)
     np.testing.assert_allclose(draws.mean(bins, x[:, 2:]), stored.mean(axis=0), atol=1e-10)
-    assert draws.splits[:, 0].max() > 15
+    assert draws.splits[:, 0].max() > 31
 
 
 @given(
