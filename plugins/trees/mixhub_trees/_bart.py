@@ -51,6 +51,7 @@ _SHRINKAGE = 2.0  # Chipman's k.
 # The trees' least standard deviation for each column, in standard errors of the outcome's mean.
 # The data cannot tell smaller trees from none, and a chain that reached them would not return.
 _FLOOR = 1.0
+_ROWS_TO_STRETCH = 2000  # Or cases. The more, the wider the range above the floor.
 # With fewer trees each split has to earn its place, which sharpens inclusion.
 _SELECTION_TREES = 50
 _SPLITS_PER_TREE = 1.5  # About, under the default depth prior.
@@ -223,6 +224,7 @@ class Chains:
                 n_trees=_trees(config),
                 burn_in=config.burn_in,
                 tightest=tightest,
+                stretch=numerics.informative_rows(data) >= _ROWS_TO_STRETCH,
             )
 
         seeds = rng.integers(2**63, size=config.chains or 1).tolist()

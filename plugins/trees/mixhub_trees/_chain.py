@@ -6,15 +6,16 @@ from scipy import special
 from mixhub.numerics import Array
 
 from ._draws import Draws
-from ._leaves import redraw_precision
+from ._leaves import redraw_precision, rescale
 from ._likelihoods import OutcomeModel
 from ._moves import LEAF, MAX_DEPTH, N_NODES, Prior, Trees, flatten, sweep
-from ._rows import Bytes, SortedBins
+from ._rows import Bytes, Singles, SortedBins
 
 # Dirichlet parameters this large make every column equally likely, whatever the other trees use.
 UNIFORM = 1e9
 _PROPOSALS = 800  # In a sweep.
 _ROWS_PER_SLIDE = 1000
+_SWEEPS_FOLLOWED = 25
 
 
 def choose_cuts(values: Array, limit: int, spacing: str) -> Array:
@@ -54,7 +55,8 @@ def depth_prior(base: float, power: float) -> tuple[Array, Array]:
 
 class TreeChain:
     """Starts from bare roots, and discards ``burn_in`` sweeps. The leaves' precision starts at the
-    prior's, and is learned if it may rise to a ``tightest`` one."""
+    prior's, and is learned if it may rise to a ``tightest`` one, perhaps with moves that also
+    ``stretch`` the leaves."""
 
     def __init__(
         self,
@@ -66,10 +68,12 @@ class TreeChain:
         n_trees: int,
         burn_in: int,
         tightest: float = 0.0,
+        stretch: bool = False,
     ) -> None:
         self.likelihood, self.columns, self.rng = likelihood, columns, rng
         n_columns, n_rows = columns.bins.shape
         self.bounds = prior.rate, tightest
+        self.stretch, self.fit, self.sweeps = stretch and prior.rate < tightest, np.zeros(n_rows), 0
         self.trees = Trees(
             rule=np.full((n_trees, N_NODES), LEAF, np.int64),
             value=np.zeros((n_trees, N_NODES)),
@@ -96,12 +100,28 @@ class TreeChain:
         return Draws.join(kept)
 
     def _sweep(self, *, tuning: bool) -> None:
-        likelihood = self.likelihood
-        likelihood.update(self.rng, tuning)
+        likelihood, rng = self.likelihood, self.rng
+        likelihood.update(rng, tuning)
+        before = likelihood.state.copy()
         rows = likelihood.state, likelihood.state_weight, likelihood.mass
-        sweep(self.trees, self.prior, self.columns, *rows, self.moves, self.slides, self.rng)
+        sweep(self.trees, self.prior, self.columns, *rows, self.moves, self.slides, rng)
         if self.bounds[0] < self.bounds[1]:
-            self.prior = redraw_precision(self.prior, self.trees, self.bounds, self.rng)
+            self.prior = redraw_precision(self.prior, self.trees, self.bounds, rng)
+        if self.stretch:
+            self._follow_fit(before)
+            self.prior = rescale(self.prior, self.trees, self.fit, likelihood, self.bounds, rng)
+
+    def _follow_fit(self, before: Singles) -> None:
+        """Bring the sum of trees up to date after a sweep from the state ``before``. Stretching
+        multiplies its rounding error, so now and then it is taken afresh from the trees."""
+        likelihood = self.likelihood
+        self.sweeps += 1
+        if self.sweeps % _SWEEPS_FOLLOWED:
+            self.fit += likelihood.added_since(before)
+        else:
+            no_lines = np.zeros((len(self.fit), likelihood.coefficients.size))
+            draw = _record(self.trees, self.columns, likelihood).mean(self.columns.bins, no_lines)
+            self.fit = (draw - likelihood.centre) / likelihood.scale
 
 
 def _record(trees: Trees, columns: SortedBins, likelihood: OutcomeModel) -> Draws:

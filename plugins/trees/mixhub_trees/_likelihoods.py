@@ -41,6 +41,20 @@ class OutcomeModel:
         """Draw the linear part and the latent variables, given the trees."""
         raise NotImplementedError
 
+    def gain(self, change: Singles) -> float:
+        """What `add` would add to the log likelihood, given the latent variables."""
+        if self.log_gamma:
+            return float(self.mass @ change - (self.state * self.state_weight) @ np.expm1(change))
+        return float((self.mass * change) @ (self.state - change / 2))
+
+    def add(self, change: Singles) -> None:
+        """Add ``change [row]`` to the linear predictor."""
+        self.state[:] = self.state * np.exp(change) if self.log_gamma else self.state - change
+
+    def added_since(self, state: Singles) -> Singles:
+        """[row]: how the linear predictor has changed since it had this ``state``."""
+        return np.log(self.state / state) if self.log_gamma else state - self.state
+
     def _prior_precisions(self, linear: Array, slight: int) -> Array:
         precisions = _LINEAR_PRECISION, self.information / _SLIGHT**2
         return np.repeat(precisions, [linear.shape[1] - slight, slight])
@@ -184,7 +198,7 @@ class Logit(OutcomeModel):
         accepted = bool(-rng.standard_exponential() < log_ratio)
         if accepted:
             self.coefficients = proposal
-            self.state *= np.exp(change.astype(np.float32) @ self._linear)
+            self.add(change.astype(np.float32) @ self._linear)
         if tuning:
             self._tuned += 1
             self._step = min(1.0, self._step * float(np.exp(0.3 * (accepted - 0.6))))

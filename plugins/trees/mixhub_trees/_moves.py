@@ -415,14 +415,15 @@ def sweep(
 
 
 @kernel
-def leaf_sums(trees: Trees) -> tuple[int, float, float, float]:
-    """How many leaves there are, and the sums of their values, squares and exponentials."""
+def leaf_sums(trees: Trees, factor: float, centre: float) -> tuple[int, float, float, float]:
+    """How many leaves there are, and the sums of their values, squares and exponentials, were
+    they ``factor`` times as far from ``centre``."""
     nodes = np.empty(N_NODES, np.int64)
     count, total, squares, exponentials = 0, 0.0, 0.0, 0.0
     for tree in range(len(trees.rule)):
         for k in range(_list_nodes(trees.rule[tree], _ROOT, nodes)):
             if trees.rule[tree, nodes[k]] == LEAF:
-                value = trees.value[tree, nodes[k]]
+                value = centre + factor * (trees.value[tree, nodes[k]] - centre)
                 count, total, squares = count + 1, total + value, squares + value * value
                 exponentials += math.exp(value)
     return count, total, squares, exponentials

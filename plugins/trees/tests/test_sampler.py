@@ -149,6 +149,32 @@ def test_the_leaves_precision_follows_its_posterior(log_gamma):
     assert np.mean([prior.rate for prior in priors]) == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_stretching_the_leaves_keeps_the_posterior_and_the_tracked_fit(binary):
+    rng = np.random.default_rng(0)
+    bins, weights, none = (
+        rng.integers(3, size=(2, 60), dtype=np.uint8),
+        np.ones(60),
+        np.ones((60, 0)),
+    )
+    y = 0.6 * bins[0] + rng.normal(size=60)
+    prior = Prior(*depth_prior(0.95, 2), np.full(2, UNIFORM), np.full(2, 2), binary, 0.0, 0.0)
+    prior, found = with_precision(prior, 1.0 if binary else 20.0), []
+    for stretch in False, True:
+        likelihood = (
+            Logit(1.0 * (y > 1), weights, none) if binary else Gaussian(y, weights, none, 1)
+        )
+        options = {"n_trees": 3, "burn_in": 100, "tightest": 100 * prior.rate, "stretch": stretch}
+        chain, logs = TreeChain(likelihood, SortedBins.of(bins), prior, rng, **options), []
+        for _ in range(2000):
+            draws = chain.run(1, thin=4)
+            logs.append(np.log(chain.prior.rate))
+        found.append([np.mean(logs), np.std(logs)])
+    np.testing.assert_allclose(*found, atol=0.2)  # About three Monte Carlo errors.
+    tracked = np.log(likelihood.state) if binary else y - likelihood.scale * likelihood.state
+    np.testing.assert_allclose(draws.evaluate(bins, none)[0], tracked, atol=2e-4)
+
+
 def test_gaussian_linear_part_is_weighted_least_squares():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(400, 2)) @ [[1, 0.7], [0, 1]], rng.uniform(0.2, 1.8, 400)
