@@ -90,7 +90,9 @@ def helix(path, exposures):
     names = [name for name in table if name.endswith("_Log2") and "_sum" not in name]
     names.sort(key=lambda name: "_madj" not in name and "_m_" not in name)
     covariates = ["e3_sex_None", "e3_gac_None", "h_age_None", "h_edumc_None"]
-    return table, {"outcome": "e3_bw", "exposures": names[:exposures], "covariates": covariates}
+    roles = {"outcome": "e3_bw", "exposures": names[:exposures], "covariates": covariates}
+    # As a line, gestational age is plainly wrong, and a comparison would fit again with its curve.
+    return table, roles | {"splines": "e3_gac_None"}
 
 
 def pfas(path, exposures):

@@ -6,6 +6,7 @@ accurate posterior invariant, however poor the cheap one is.
 """
 
 import math
+from collections import deque
 from random import Random
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from mixhub.numerics import Array
 
 from . import _probit
 from ._design import Points, Responses
+from ._emulator import Evaluation
 from ._functions import Function
 from ._marginal import Accuracy, Exact, LowRank, Marginal, Noise
 from ._moves import Moves
@@ -77,6 +79,7 @@ class Trace:
         self.spacing = 1
         self.gaps: list[float] = []  # the change in the surrogate's error over each walk
         self.accepted = 0
+        self.evaluations: deque[Evaluation] = deque(maxlen=1500)  # the surrogate's latest
         self.checks: list[float] = []  # errors of the low-rank log likelihood
         self.expansion = np.zeros(())  # the probit likelihood's, summed over some iterations
         self.remainders: list[float] = []  # at the same iterations
@@ -182,9 +185,13 @@ class SurrogateChain:
         if self.random.random() < 0.2:
             # Short walks get the chain out of places that the surrogate underrates.
             steps = int(steps ** self.random.random())
-        state, cheap = tuning.moves.walk(
-            self.state, self.cheap, self._surrogate, steps, self.random
-        )
+
+        def surrogate(state: KernelState) -> float:
+            if math.isfinite(value := self._surrogate(state)):
+                record.evaluations.append((state, value))
+            return value
+
+        state, cheap = tuning.moves.walk(self.state, self.cheap, surrogate, steps, self.random)
         if state is self.state:
             return
         model = self._target(state)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from mixhub import MixhubError, Unidentified
-from mixhub.numerics import Adjustment, Array, IntArray
+from mixhub.numerics import Adjustment, Array, IntArray, LogTime
 
 if TYPE_CHECKING:
     from mixhub import MixtureData, Rows
@@ -51,8 +51,7 @@ class KernelInputs:
         """``[row, input]``."""
         columns = [rows.exposures[:, self.exposures], rows.covariates[:, self.covariates]]
         if self.time:
-            assert rows.period is not None
-            columns.append(np.log(rows.period))
+            columns.append(LogTime()(rows))
         return (np.column_stack(columns) - self.centre) / self.scale
 
 

@@ -25,6 +25,15 @@ def gaussian_kernel(left: Array, right: Array) -> Array:
     return np.exp(np.clip(exponent, floor, 0, out=exponent), out=exponent)
 
 
+def upper_kernel(points: Array) -> Array:
+    """The kernel among scaled ``points``, filled only where a Cholesky factorisation reads it."""
+    kernel = np.zeros((points.shape[1],) * 2, points.dtype)
+    for first in range(0, len(kernel), CHUNK // 2):
+        rows = slice(first, first + CHUNK // 2)
+        kernel[rows, first:] = gaussian_kernel(points[:, rows], points[:, first:])
+    return kernel
+
+
 @attrs.frozen(eq=False)
 class Waves:
     """A random sum of cosines whose covariance, over draws, is exactly the kernel."""

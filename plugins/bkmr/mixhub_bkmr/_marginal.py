@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from mixhub.numerics import Array
 
 from ._design import KernelDesign, Points, Responses
 from ._expansion import Basis, choose_basis, factorise, features
-from ._functions import CHUNK, FeatureFunction, Function, KernelFunction, Waves, gaussian_kernel
+from ._functions import CHUNK, FeatureFunction, Function, KernelFunction, Waves, upper_kernel
 from ._prior import KernelState
 
 PRECISION_SHAPE = PRECISION_RATE = 0.001  # The gamma prior of 1 / residual variance.
@@ -165,7 +165,7 @@ class Exact(Marginal):
         self.dtype: type = np.float32 if single else np.float64
         self.jitter = SINGLE_JITTER if single else JITTER
         scaled = (np.sqrt(self.scales)[:, None] * design.inputs[self.active]).astype(self.dtype)
-        self.kernel = gaussian_kernel(scaled, scaled)
+        self.kernel = upper_kernel(scaled)
         np.fill_diagonal(self.kernel, 1 + self.jitter)
         covariance = self.dtype(state.signal) * self.kernel
         covariance.flat[:: design.n_points + 1] += 1 / responses.points.weights
@@ -203,7 +203,8 @@ class Exact(Marginal):
         return _solve_factored(self.factor, values)
 
     def _update(self, dual: Array) -> Array:
-        return self.kernel @ (self.state.signal * dual).astype(self.dtype)
+        multiply = blas.get_blas_funcs("symv", [self.kernel])
+        return multiply(self.state.signal, self.kernel.T, dual, lower=True)
 
     def function(self, surface: Array, deviation: float, rng: np.random.Generator) -> Function:
         variance, points = self.state.signal * deviation**2, self.design.inputs

@@ -8,6 +8,7 @@ fixed number of steps is reversible too, which lets a whole walk serve as one pr
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from random import Random
 
@@ -16,6 +17,7 @@ import numpy as np
 from mixhub.numerics import Array
 
 from ._blocks import Blocks
+from ._emulator import Emulator
 from ._prior import (
     LEAST_SCALE,
     SIGNAL_MEAN,
@@ -30,6 +32,8 @@ from ._prior import (
 Move = Callable[[KernelState, Random], Proposal]
 
 FIRST_STEP = 1.5  # In the log of a variance ratio, until the warm-up has learned a better one.
+SHORTEST_LEAP = 4  # Steps on the emulator. With fewer, a leap is no better than a single step.
+SINGLE_STEPS = 0.15  # Their share among leaps.
 
 
 def _ridge_terms(scales: Array) -> tuple[float, float]:
@@ -47,11 +51,31 @@ def _pick(cumulative: Sequence[float] | Array, random: Random) -> int:
     return bisect(cumulative, random.random() * cumulative[-1], hi=len(cumulative) - 1)
 
 
+def _metropolis(
+    propose: Move,
+    state: KernelState,
+    value: float,
+    log_likelihood: Callable[[KernelState], float],
+    steps: int,
+    random: Random,
+) -> tuple[KernelState, float]:
+    for _ in range(steps):
+        if (proposal := propose(state, random)) is None:
+            continue
+        new, log_ratio = proposal
+        proposed = log_likelihood(new)
+        if -random.expovariate(1) < log_ratio + proposed - value:
+            state, value = new, proposed
+    return state, value
+
+
 class Moves:
     """Proposals, tuned to ``history``: states from an earlier part of the warm-up."""
 
-    def __init__(self, space: Space, history: Sequence[KernelState] = ()) -> None:
-        self.groups, self.history = space.groups, history
+    def __init__(
+        self, space: Space, history: Sequence[KernelState] = (), emulator: Emulator | None = None
+    ) -> None:
+        self.groups, self.history, self.emulator = space.groups, history, emulator
         self.group_of = {member: group for group in space.groups for member in group}
         self.members = list(self.group_of)
         size = len(space.correlation)
@@ -131,6 +155,17 @@ class Moves:
         """Steps in which each parameter is tried about once."""
         return math.ceil(self.chances[-1])
 
+    @cached_property
+    def leap_steps(self) -> int:
+        """The mean steps in a leap, or 0 if leaps would be too short to pay.
+
+        A sweep renews the emulator's error, so a leap of this length changes it by about 1.
+        """
+        if self.emulator is None:
+            return 0
+        steps = int(self.sweep / max(2 * self.emulator.error**2, 4))
+        return steps if steps >= SHORTEST_LEAP else 0
+
     def walk(
         self,
         state: KernelState,
@@ -139,19 +174,28 @@ class Moves:
         steps: int,
         random: Random,
     ) -> tuple[KernelState, float]:
-        """Take ``steps`` steps from ``state``, whose log likelihood is ``value``."""
-        for _ in range(steps):
-            proposal = self.kinds[_pick(self.chances, random)](state, random)
-            if proposal is None or proposal[1] == -math.inf:
-                continue
-            new, log_ratio = proposal
-            if new.signal == state.signal and random.random() < 0.85:
-                new = self._along_ridge(state, new, random)
-            log_ratio += log_signal_prior(new.signal) - log_signal_prior(state.signal)
-            proposed = log_likelihood(new)
-            if -random.expovariate(1) < log_ratio + proposed - value:
-                state, value = new, proposed
-        return state, value
+        """Go about as far as ``steps`` steps from ``state``, whose log likelihood is ``value``."""
+        if not self.leap_steps:
+            return _metropolis(self._step, state, value, log_likelihood, steps, random)
+        leaps = math.ceil(2 * steps / self.leap_steps)  # About half are accepted.
+        return _metropolis(self._leap, state, value, log_likelihood, leaps, random)
+
+    def _step(self, state: KernelState, random: Random) -> Proposal:
+        proposal = self.kinds[_pick(self.chances, random)](state, random)
+        if proposal is None or proposal[1] == -math.inf:
+            return None
+        new, log_ratio = proposal
+        if new.signal == state.signal and random.random() < 0.85:
+            new = self._along_ridge(state, new, random)
+        return new, log_ratio + log_signal_prior(new.signal) - log_signal_prior(state.signal)
+
+    def _leap(self, state: KernelState, random: Random) -> Proposal:
+        """A short walk on the emulator. Some single steps remain, for where it guesses badly."""
+        if self.emulator is None or random.random() < SINGLE_STEPS:
+            return self._step(state, random)
+        before, steps = self.emulator(state), random.randint(2, 2 * self.leap_steps)
+        new, after = _metropolis(self._step, state, before, self.emulator, steps, random)
+        return None if new is state else (new, before - after)
 
     def _along_ridge(self, old: KernelState, new: KernelState, random: Random) -> KernelState:
         """Let the signal follow the scales, by a shift that the reverse move undoes."""

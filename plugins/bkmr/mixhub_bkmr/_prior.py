@@ -31,7 +31,8 @@ class KernelState(NamedTuple):
         return KernelState(scales, self.signal, self.cluster_signal)
 
 
-# A proposed state, with the log of its prior and proposal ratios, those of `signal` aside.
+# A proposed state, with the log of its prior and proposal ratios. A single move leaves out the
+# prior of `signal`, which may yet follow it.
 Proposal = tuple[KernelState, float] | None
 
 

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from . import _probit
 from ._chain import EXACT_IF_NEEDED, Trace, Tuning, approximation_error
 from ._design import KernelDesign, Responses
+from ._emulator import Emulator
 from ._marginal import Accuracy, LowRank, choose
 from ._moves import Moves
 from ._prior import KernelState, Space
@@ -18,6 +19,7 @@ from ._sketch import sketch
 AIMED_ERROR = 0.25  # Root mean square error of the low-rank log likelihood that is left alone.
 # Up to this rank a step's cost is mostly overhead, so the surrogate may as well be more accurate.
 FREE_RANK, LEAST_TOLERANCE = 12, 0.25
+MANY_INCLUDED = 6  # With fewer exposures in the kernel, the surrogate is too cheap to emulate.
 
 
 def first_tuning(
@@ -44,7 +46,11 @@ def learn_proposals(tuning: Tuning, space: Space, traces: list[Trace]) -> Tuning
     if responses.design.probit:
         mean = np.mean([part.expansion / len(part.remainders) for part in traces], axis=0)
         responses = _probit.working_responses(responses.design, mean)
-    tuning = attrs.evolve(tuning, responses=responses, moves=Moves(space, history))
+    emulator = None
+    if np.mean([np.count_nonzero(state.scales) for state in history]) >= MANY_INCLUDED:
+        evaluations = [each for part in traces for each in part.evaluations]
+        emulator = Emulator.fit(evaluations, clustered=space.clustered)
+    tuning = attrs.evolve(tuning, responses=responses, moves=Moves(space, history, emulator))
     return _fit_surrogate(tuning, history, tuning.surrogate.tolerance)
 
 

@@ -10,6 +10,7 @@ from scipy.special import log_ndtr
 
 from mixhub_bkmr._chain import SurrogateChain, Trace
 from mixhub_bkmr._design import KernelDesign
+from mixhub_bkmr._emulator import Emulator
 from mixhub_bkmr._marginal import Accuracy
 from mixhub_bkmr._moves import Moves
 from mixhub_bkmr._prior import KernelState, Space
@@ -52,6 +53,26 @@ def test_a_flat_likelihood_returns_the_prior(groups, inputs):
         assert_mean(0.01 / values[values > 0], 0.5, 0.015)
     assert_mean([state.signal for state in states], 10, 0.3)
     assert_mean([state.cluster_signal for state in states], 10, 0.3)
+
+
+def test_leaps_on_a_misleading_emulator_return_the_prior():
+    random, space = Random(0), Space([[column] for column in range(12)], np.eye(12))
+    history = [space.start(random) for _ in range(400)]
+    # It has learned that the first exposure and a weak signal fit better, and neither does.
+    seen = [(state, 1.5 * (state.scales[0] > 0) - 0.7 * np.log(state.signal)) for state in history]
+    emulator = Emulator.fit(seen, clustered=False)
+    assert emulator.error < 0.2
+    moves = Moves(space, history, emulator)
+    assert moves.leap_steps
+    states = [history[0]]
+    for _ in range(3000):
+        states.append(moves.walk(states[-1], 0.0, lambda state: 0.0, 12, random)[0])
+
+    scales = np.array([state.scales for state in states])
+    assert_mean(scales[:, 0] > 0, 0.5, 0.03)
+    assert_mean((scales > 0).mean(axis=1), 0.5, 0.03)
+    assert_mean(0.01 / scales[scales[:, 0] > 0, 0], 0.5, 0.02)
+    assert_mean([state.signal for state in states], 10, 0.6)
 
 
 def weighted_prior_draws(inputs, outcome, probit, count, rng):
