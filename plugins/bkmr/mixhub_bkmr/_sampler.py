@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import repeat
+from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -16,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mixhub import Context
-from mixhub.numerics import Array, ChainReport, Convergence, run_chains
+from mixhub.numerics import Array, ChainReport, Convergence, in_threads, run_chains
 
 from . import _warmup
 from ._chain import EXACT_POINTS, SurrogateChain, Trace
@@ -50,22 +48,13 @@ def sample(
             draws=min(config.draws, 150),
             max_iterations=min(config.max_iterations, 300),
         )
-    with _threads(min(context.cores, config.chains)) as each, _BLAS.limit(limits=1):
-        run = _Run(design, space, profiles, config, context, each)
+    with _BLAS.limit(limits=1):
+        run = _Run(design, space, profiles, config, context)
         run.warm_up()
         aim, rough = config.effective_samples, context.rough
         return run_chains(
             run.extend, run.shortest, run.longest, resumes=True, effective=aim, rough=rough
         )
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[Callable]:
-    if count == 1:
-        yield map
-    else:
-        with ThreadPoolExecutor(count) as pool:
-            yield pool.map
 
 
 class _Run:
@@ -76,10 +65,9 @@ class _Run:
         profiles: Array,
         config: BkmrConfig,
         context: Context,
-        each: Callable,
     ) -> None:
         self.design, self.space, self.profiles, self.config = design, space, profiles, config
-        self.each, self.progress, self.rough = each, context.progress, context.rough
+        self.cores, self.progress, self.rough = context.cores, context.progress, context.rough
         self.longest = config.iterations or config.max_iterations
         self.shortest = config.iterations or min(50 if self.rough else 100, self.longest)
         random = Random(int(context.rng.integers(2**63)))
@@ -105,8 +93,12 @@ class _Run:
         while (count := min(BATCH, length - len(traces[0].states))) > 0:
             if self.pace and not self.rough:
                 self._report(expected - len(traces[0].states))
-            started, run = time.perf_counter(), SurrogateChain.run
-            list(self.each(run, self.chains, repeat(self.tuning), repeat(count), traces))
+            started = time.perf_counter()
+            runs = [
+                partial(chain.run, self.tuning, count, trace)
+                for chain, trace in zip(self.chains, traces, strict=True)
+            ]
+            in_threads(operator.call, runs, self.cores)
             self.done, self.pace = self.done + count, (time.perf_counter() - started) / count
         return traces
 
