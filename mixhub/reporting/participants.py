@@ -8,8 +8,9 @@ import pandas as pd
 from mixhub import plot
 from mixhub.outcomes import outcome_kind
 from mixhub.reporting import footnotes
-from mixhub.reporting.parts import Cited, Part, Picture, Table, table
+from mixhub.reporting.parts import Cited, Part, Picture, Table, exposure_ranks, table
 from mixhub.reporting.tidy import flat_table
+from mixhub.results.tables import MOST_DETAILED
 from mixhub.results.view import View
 from mixhub.results.wording import alike, counted, fixed, listed, number, p_value, ranges
 
@@ -45,7 +46,8 @@ def described(view: View) -> Iterator[Part]:
     yield Cited(f"{_analysed(view)} {_follow_up(view)}".strip(), [flow, *characteristics])
     yield from (flow, *characteristics)
     yield Cited(_about_exposures(view), [exposures, correlations])
-    yield from (exposures, correlations, _detection(view), _exclusions(view), _weights(view))
+    yield from (exposures, correlations, _left_out(view))
+    yield from (_detection(view), _exclusions(view), _weights(view))
 
 
 def _stored(view: View, name: str) -> pd.DataFrame:
@@ -123,6 +125,15 @@ def _about_exposures(view: View) -> str:
         else:
             said.append(f"The Spearman correlation between the exposures was {low}.")
     return " ".join(said)
+
+
+def _left_out(view: View) -> str:
+    if "data_correlations" in view.result.attrs or _stored(view, "exposure_table").empty:
+        return ""
+    said = f"With over {MOST_DETAILED} exposures, their correlations are not given"
+    if (case := outcome_kind(view.about["kind"]).case) and _stored(view, "table_one_by").empty:
+        said += f", nor are the characteristics by {case} status"
+    return f"{said}."
 
 
 def _table_one(view: View, by_group: pd.DataFrame | None) -> Table | None:
@@ -208,14 +219,15 @@ def _tests_used(tests: pd.Series) -> str:
 
 def _exposures(view: View) -> Table | None:
     stored = _stored(view, "exposure_table")
+    if stored.empty:
+        return None
     analysed = view.result.indexes["exposure"]
     if view.about["options"].get("windows"):
         # The result names chemicals, and this table the columns that were kept of them.
-        analysed = pd.Index(stored.get("exposure", []))
-    lines, flagged = [], flags(view)
+        analysed = pd.Index(stored["exposure"])
+    stored = stored[~stored["exposure"].isin(flags(view))]  # Table 1 gives their percentages.
+    lines = []
     for _, row in stored.iterrows():
-        if row["exposure"] in flagged:  # Table 1 gives its percentage.
-            continue
         limits = dict.fromkeys(f"{x:.3g}" for x in row[["lowest_limit", "highest_limit"]].dropna())
         mean, lower, upper, *percentiles = alike(
             row[["geometric_mean", "lower", "upper", *_PERCENTILES]], row["median"]
@@ -245,7 +257,10 @@ def _exposures(view: View) -> Table | None:
         notes.append(_OF_OBSERVATIONS)
     if view.is_weighted:
         notes.append("All but n are weighted.")
-    return table(pd.DataFrame(lines), "Distribution of the exposures.", footnotes=notes)
+    ranks = exposure_ranks(view, pd.Index(stored["exposure"]))
+    return table(
+        pd.DataFrame(lines), "Distribution of the exposures.", footnotes=notes, ranks=ranks
+    )
 
 
 def _detection(view: View) -> Table | None:

@@ -26,7 +26,7 @@ _STORED = (
     *("detection", "correlations", "exclusions", "weight_table"),
 )
 _CONSENSUS = ("consensus", "pair_consensus")
-_MOST_DETAILED = 500  # Exposures.
+MOST_DETAILED = 500  # Exposures.
 
 
 def describe(data: CohortData, table_by: str | Sequence[str] = ()) -> dict[str, Any]:
@@ -52,13 +52,14 @@ def describe(data: CohortData, table_by: str | Sequence[str] = ()) -> dict[str, 
         "cautions": cautions(notes),
         "options": data.options,
     }
-    frames = {n: getattr(data, n)() for n in ("flow", "table_one", "detection", "exclusions")}
+    always = "flow", "table_one", "exposure_table", "detection", "exclusions"
+    frames = {name: getattr(data, name)() for name in always}
     if "weights" in data.options:
         frames["weight_table"] = data.weight_table()
     named = table_by if isinstance(table_by, list | tuple) else [table_by]
     by_group = {by: data.table_one(by) for by in map(str, named)}
-    if len(data.exposure_names) <= _MOST_DETAILED:
-        frames |= {"exposure_table": data.exposure_table(), "correlations": data.correlations()}
+    if len(data.exposure_names) <= MOST_DETAILED:
+        frames["correlations"] = data.correlations()
         if data.outcome_kind.case:
             with contextlib.suppress(NoGroups):
                 by_group = {data.outcome_name: data.table_one(data.outcome_name)} | by_group

@@ -174,6 +174,23 @@ def test_of_hundreds_of_exposures_the_leading_ones_are_drawn():
         assert len(plot(result, numbers=True)) == 130
 
 
+def test_over_five_hundred_exposures_are_described_and_the_report_says_what_is_not(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.lognormal(size=(150, 501))).add_prefix("x")
+    table["y"] = 2 * np.log(table["x500"]) + rng.logistic(size=150) > 0
+    data = mh.load(table, outcome="y", exposures="x*", log_exposures=True)
+    result = mh.compare(data, "single_exposure", splits=0, workers=1, estimands=["single"])
+    means = mh.table(result, "exposure_table")["geometric_mean"]
+    np.testing.assert_allclose(means, np.exp(np.log(table[means.index]).mean()))
+    assert len(means) == 501
+
+    mh.report(result, tmp_path / "report.html")
+    described = words(tmp_path / "report.html").split("Distribution of the exposures.")[1]
+    shown, rest = described.split("101 more rows are in the result file.", 1)
+    assert "x500" in shown
+    assert "correlations are not given, nor are the characteristics by case status." in rest
+
+
 def test_non_detects_in_cells_and_partial_logs_reach_the_methods_paragraph(awkward_table, tmp_path):
     values = awkward_table["a:b"]
     table = awkward_table.assign(lead=values.astype(str).mask(values < 0.5, "<0.5"))
