@@ -10,6 +10,7 @@ from mixhub.cli.terminal import number, print_rows
 from mixhub.contract.records import SCALES
 from mixhub.data.cohort_data import CohortData
 from mixhub.data.describe import headline
+from mixhub.estimands.intervals import COVARIANCE
 from mixhub.reporting import findings, footnotes, questions
 from mixhub.reporting.estimates import worded
 from mixhub.results import wording
@@ -41,10 +42,10 @@ def _effects(view: View, variable: str, by: str) -> pd.DataFrame:
 
 
 def _print_effects(table: pd.DataFrame, stub: str) -> None:
-    """A table of effects, with its column of the methods' own fits only if there are any."""
+    """A table of effects, with the methods' own fits and selections only if there are any."""
     table = table.fillna("")
-    if (table["own fit"] == "").all():
-        table = table.drop(columns="own fit")
+    blank = table.columns[(table == "").all()]
+    table = table.drop(columns=blank.intersection(["own fit", "selected"]))
     print_rows([stub, *table.columns], table.itertuples())
     if "own fit" in table:
         print("\nown fit: the method's own estimate. The others are of a full or debiased model.")
@@ -148,7 +149,8 @@ def print_fit(result: xr.Dataset) -> None:
         _print_effects(pd.concat(blocks), "")
         if from_splines := footnotes.from_splines(view, "single"):
             print(f"\n{from_splines}")
-    print(f"\nInterval: {own['interval'].item()}")
+    source = own["interval"].item()
+    print("\nInterval:", "from the model's standard errors" if source == COVARIANCE else source)
     if "parameters" in own:
         _print_parameters(own["parameters"], view, "term")
     if "refitted" in own:

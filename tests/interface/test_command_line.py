@@ -45,6 +45,17 @@ def test_every_python_option_has_a_flag():
     assert attrs.fields_dict(Question).keys() - {"population"} == effects
 
 
+def test_selections_are_printed_only_if_a_method_selects(run, table):
+    for methods, selects in ("glm", False), ("glm,single_exposure", True):
+        _, printed = run("compare", table, *COLUMNS, "--methods", methods, "--splits", "0")
+        (headings,) = [line for line in printed.splitlines() if line.startswith("method ")]
+        assert headings.endswith("selected") == selects
+
+
+def test_a_fit_says_in_words_where_its_interval_comes_from(run, table):
+    assert "Interval: from the model's standard errors" in run("fit", "glm", table, *COLUMNS)[1]
+
+
 def test_compare_equals_the_api_and_its_analysis_file_repeats_it(run, table, glm_table):
     methods = "glm,qgcomp(quantiles=none,label='as is')"
     more = ["--methods", methods, "--splits", "2", "--high", "x1=2", "--groups", "A=x1"]
