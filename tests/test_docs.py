@@ -78,8 +78,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, capsys):
     before, namespace = set(default_registry().providers), {"__name__": "__main__"}
     try:
         for kind, code in examples(page):
+            capsys.readouterr()
             if kind == "python":
-                capsys.readouterr()
                 exec(compile(code, str(page), "exec"), namespace)
                 assert_prints_as_shown(page, code, capsys.readouterr().out)
                 if "status" in getattr(result := namespace.get("result"), "data_vars", ()):
@@ -90,6 +90,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, capsys):
                     with pytest.raises(SystemExit) as stopped:
                         main(shlex.split(line)[1:])
                     assert stopped.value.code == 0, line
+            assert_prints_as_shown(page, code, capsys.readouterr().out)
     finally:
         for name in set(default_registry().providers) - before:
             default_registry().unregister(name)
