@@ -67,7 +67,7 @@ def show_costs(asked):
             f"{part}: {len(costs)} of {len(rows)} rows, {sum(costs.values()) / 60:.1f} CPU minutes"
         )
         for name in rows if asked.parts else ():
-            print(f"  {name:<50}{costs.get(name, ''):>8}")
+            print(f"  {name:<50}" + (f"{costs[name]:8.1f} s" if name in costs else ""))
 
 
 def run(part, asked):

@@ -177,33 +177,31 @@ def beside_lbart(events):
 def tables(stored):
     published = Stored("published")
 
-    def cell(key, metrics, decimals=2):
-        def figures(row):
-            form = f".{decimals}f" if decimals else "g"  # A median count may end in a half.
-            return ", ".join(f"{row[metric]:{form}}" for metric in metrics if metric in row)
-
-        ours, theirs = figures(stored[key]), figures(published[key])
+    def cell(key, metric, decimals=2):
+        form = f".{decimals}f" if decimals else "g"  # A median count may end in a half.
+        ours, theirs = (
+            f"{row[metric]:{form}}" if metric in row else ""
+            for row in (stored[key], published[key])
+        )
         return f"{ours} ({theirs})" if ours and theirs else ours
 
-    def by_setting(settings, *metrics, decimals=2):
+    def by_setting(settings, metric, decimals=2):
         both = roadmap_methods(settings[0] in BINARY) + roadmap_methods(settings[-1] in BINARY)
         lines = [
-            [f"`{label}`", *(cell(("roadmap", s, label), metrics, decimals) for s in settings)]
+            [f"`{label}`", *(cell(("roadmap", s, label), metric, decimals) for s in settings)]
             for label in dict.fromkeys(method.label for method, _ in both)
         ]
         return table(["Method", *settings], lines)
 
-    def by_signal(heading, names, *metrics, decimals=0):
+    def by_signal(heading, names, metric, decimals=0):
         lines = [
-            [*key, *(cell(("wqs", *key, signal), metrics, decimals) for signal in SIGNALS)]
+            [*key, *(cell(("wqs", *key, signal), metric, decimals) for signal in SIGNALS)]
             for key in itertools.product(KINDS, names)
         ]
         return table(["Outcome", heading, *SIGNALS], lines, 2)
 
     def by_scenario(metric):
-        lines = [
-            [f"`{m}`", *(cell(("survival", k, m), [metric]) for k in "1234")] for m in SURVIVAL
-        ]
+        lines = [[f"`{m}`", *(cell(("survival", k, m), metric) for k in "1234")] for m in SURVIVAL]
         return table(["Method", *(f"Scenario {k}" for k in "1234")], lines)
 
     def totals(ordering, name):
@@ -218,7 +216,7 @@ def tables(stored):
             *(fixed(row[f"{who}_{group}"]) for who in ("exact", "bart", "lbart")),
         ]
 
-    tests = "likelihood_ratio", "global"
+    tests, with_pairs = ("likelihood_ratio", "global"), (CONTINUOUS + BINARY)[1::2]
     return {
         "correlation": by_setting(CONTINUOUS, "corr"),
         "error": by_setting(CONTINUOUS, "mse", decimals=1),
@@ -226,17 +224,20 @@ def tables(stored):
         "brier": by_setting(BINARY, "brier", decimals=3),
         "sensitivity": by_setting(CONTINUOUS + BINARY, "sensitivity"),
         "fdr": by_setting(CONTINUOUS + BINARY, "fdr"),
-        "pairs": by_setting((CONTINUOUS + BINARY)[1::2], "pair_sensitivity", "pair_fdr"),
-        "chosen": by_signal("Site", SITES, "n_correct", "n_incorrect"),
+        "pair_sensitivity": by_setting(with_pairs, "pair_sensitivity"),
+        "pair_fdr": by_setting(with_pairs, "pair_fdr"),
+        "wqs_right": by_signal("Site", SITES, "n_correct"),
+        "wqs_wrong": by_signal("Site", SITES, "n_incorrect"),
         "slope": by_signal("Site", SITES, "slope", decimals=2),
         "significant": by_signal("Site", SITES, "significant", decimals=2),
-        "shrinkage": by_signal("Method", SHRINKAGE, "n_correct", "n_incorrect"),
+        "shrinkage_right": by_signal("Method", SHRINKAGE, "n_correct"),
+        "shrinkage_wrong": by_signal("Method", SHRINKAGE, "n_incorrect"),
         "hazard": by_scenario("coverage"),
         "risk": by_scenario("risk_coverage"),
         "gflm": table(
             ["Outcome", "Effects", "Ordering", "Likelihood ratio test", "Global test"],
             [
-                [*key, *(cell(("gflm", *key), [test], 3) for test in tests)]
+                [*key, *(cell(("gflm", *key), test, 3) for test in tests)]
                 for key in itertools.product(KINDS, GFLM_DESIGNS, ORDERINGS)
             ],
             3,

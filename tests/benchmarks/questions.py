@@ -95,7 +95,7 @@ def on_weeks(asked, name, method):
         data = mh.load(people, outcome=column, log_exposures=True, **roles)
         return mh.Simulation(data, mh.Truth(mean=lambda at: at.exposures @ lags))
 
-    columns = [f"{'null' if null else 'y'}{k + 1}" for k in range(asked.replicates or 20)]
+    columns = [f"{'null' if null else 'y'}{k + 1}" for k in range(1 if asked.replicates else 20)]
     options = {"grid": {"column": columns}, "estimands": WINDOW_ESTIMANDS}
     # TDLMM's error is that of the slopes, so each log exposure moves by one.
     chemicals = roles["windows"]
