@@ -7,6 +7,7 @@ accurate posterior invariant, however poor the cheap one is.
 
 import math
 from collections import deque
+from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class Tuning:
     averaged: bool = False  # Record each Gaussian part's conditional mean, in place of a draw.
     all_slices: float = 1.0  # A probit iteration's chance of all the SLICES, and not just one.
 
-    @property
+    @cached_property
     def break_even(self) -> float:
         """The included inputs at which the surrogate costs as much as the exact likelihood."""
         return max((self.responses.design.n_points / 55) ** 2, 10)
@@ -53,8 +54,9 @@ class Tuning:
         if self.target is not None:
             return False
         # A short expansion underrates some rough kernels so far that a chain would stick there.
-        rough = self.responses.design.n_points <= EXACT_POINTS and state.scales.sum() > 1
-        return bool(rough or np.count_nonzero(state.scales) > self.break_even)
+        scales = state.scales.tolist()
+        rough = self.responses.design.n_points <= EXACT_POINTS and sum(scales) > 1
+        return rough or len(scales) - scales.count(0.0) > self.break_even
 
 
 class Draw(NamedTuple):

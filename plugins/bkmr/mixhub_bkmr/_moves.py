@@ -220,10 +220,11 @@ class Moves:
     def _flip(self, state: KernelState, random: Random) -> Proposal:
         """Add or drop one exposure."""
         column = self.members[_pick(self.flips, random)]
-        group, old = self.group_of[column], state.scales[column]
+        scales = state.scales.tolist()
+        group, old = self.group_of[column], scales[column]
         if not old and len(group) > 1 and state.scales[group].any():
             return None
-        others = np.count_nonzero(state.scales[self.members]) - bool(old)
+        others = sum(scales[member] > 0 for member in self.members) - bool(old)
         log_odds = math.log((others + 1) / (len(self.groups) - others) / len(group))
         scale = old or self._draw_scale(column, random)
         log_ratio = log_odds + self._log_scale_weight(column, scale)
