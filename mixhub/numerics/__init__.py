@@ -57,6 +57,7 @@ from mixhub.numerics.links import LINKS, relink
 from mixhub.numerics.newton import Solution, newton
 from mixhub.numerics.nonnegative import mix_atoms, nonnegative_quadratic
 from mixhub.numerics.ordinal import OrdinalLikelihood
+from mixhub.numerics.pair_moments import PairedColumns
 from mixhub.numerics.percentiles import quantile
 from mixhub.numerics.predictors import Predictors
 from mixhub.numerics.quantile_scores import ProductScores, QuantileScores, signed_weights
@@ -120,6 +121,7 @@ __all__ = [
     "Mapped",
     "Mask",
     "OrdinalLikelihood",
+    "PairedColumns",
     "Predictors",
     "ProductScores",
     "Products",

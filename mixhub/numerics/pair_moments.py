@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 from scipy.linalg import blas
 
@@ -25,33 +26,54 @@ _FURTHEST_MEAN = 20.0  # In standard deviations. Centring afterwards loses about
 _ROWS_AT_ONCE = 256
 
 
+@attrs.frozen(eq=False)
+class PairedColumns:
+    """A design's columns from ``first`` on that are products of ``factors [row, factor]``: those at
+    ``pairs [column, 2]``, less ``center``. No factor should lie far from zero, for its spread."""
+
+    first: int
+    factors: Array
+    pairs: IntArray
+    center: Array
+
+    @staticmethod
+    def saves_time(factors: int, pairs: int) -> bool:
+        """Whether so many are all the pairs of many factors."""
+        return factors >= _FEWEST_FACTORS and pairs >= math.comb(factors, 2)
+
+    def cross_products(self, columns: Array, weights: Array) -> Array:
+        """``columns.T * weights @ columns``, of the whole design."""
+        own = slice(self.first, self.first + len(self.pairs))
+        products = np.empty((columns.shape[1],) * 2)
+        for others in slice(own.start), slice(own.stop, None):
+            np.matmul(columns[:, others].T * weights, columns, out=products[others])
+            products[own, others] = products[others, own].T
+        # With s the centred columns' sums, sum(w (c + m)(c + m)') = sum(w c c') + m h' + h m'.
+        half = (weights @ columns)[own] + self.center * weights.sum() / 2
+        moments, pairs = _fourth_moments(self.factors, weights), np.sort(self.pairs, axis=1)
+        _fill(*moments, pairs, self.center, half, products, self.first)
+        return products
+
+
 def paired_information(terms: Terms, design: CentredDesign) -> Array | None:
     """The information of a quadratic loss, or None if this is not the way to get it."""
-    paired = (each for each in terms.spans() if isinstance(each[0], Products))
-    block, span = next(paired, (None, slice(0)))
+    products = (each for each in terms.spans() if isinstance(each[0], Products))
+    block, span = next(products, (None, slice(0)))
     if not (design.loss.quadratic and isinstance(block, Products)):
         return None
     count = len(block.base.names)
-    if count < _FEWEST_FACTORS or 2 * len(block.pairs) < count * (count - 1):
+    if not PairedColumns.saves_time(count, len(block.pairs)):
         return None
-    factors, weights, columns = block.base(design.data), design.loss.weights, design.columns
+    factors, pairs = block.base(design.data), block.pairs
     if (np.abs(factors.mean(axis=0)) > _FURTHEST_MEAN * factors.std(axis=0)).any():
         return None
-    pairs = np.sort(block.pairs, axis=1)
     if span.start == count and _same_lines(terms.blocks[0], block.base):
         # The lines before the pairs are products too, with a factor of 1.
         factors, span = np.column_stack([factors, np.ones(len(factors))]), slice(0, span.stop)
         pairs = np.vstack([np.column_stack([np.arange(count), np.full(count, count)]), pairs])
-    own = slice(design.first_term + span.start, design.first_term + span.stop)
-    others = np.r_[: own.start, own.stop : columns.shape[1]]
-    information = np.empty((columns.shape[1],) * 2)
-    information[others] = (columns[:, others].T * weights) @ columns
-    information[:, others] = information[others].T
-    # With s the centred columns' sums, sum(w (c + m)(c + m)') = sum(w c c') + m h' + h m'.
-    center = design.center[own]
-    half = (weights @ columns)[own] + center * weights.sum() / 2
-    _fill(*_fourth_moments(factors, weights), pairs, center, half, information, own.start)
-    return information
+    first = design.first_term + span.start
+    paired = PairedColumns(first, factors, pairs, design.center[first : first + len(pairs)])
+    return paired.cross_products(design.columns, design.loss.weights)
 
 
 def _same_lines(one: Term, other: Term) -> bool:

@@ -131,7 +131,7 @@ def _design_effects(
         residual = _without_own_cluster(residual, data.unit, basis, curvature, inverse, hat)
     else:
         residual *= np.sqrt(chance) / (1 - hat)
-    effects = np.empty(design.shape[1])
+    effects, slopes = np.empty(design.shape[1]), design.T @ (weighted.T @ inverse)
     step = max(_CELLS_AT_ONCE // len(design), 32)
     # A subsample's rows are independent.
     grouped = regression.all_rows is None and not _each_row_alone(data)
@@ -139,11 +139,15 @@ def _design_effects(
         for start in range(first, stop, step):
             part = slice(start, min(start + step, stop))
             # What its ridge leaves of a fitted column points along what the others leave of it.
-            left = design[:, part].T - (design[:, part].T @ weighted.T @ inverse) @ basis.T
-            claimed = left**2 @ curvatures[2 * timed]
-            left *= residual[timed]
-            deviations = data.design.deviations(left.T, data.unit) if grouped else left.T
-            effects[part] = np.einsum("ij,ij->j", deviations, deviations) / claimed.clip(1e-300)
+            left = slopes[part] @ basis.T
+            np.subtract(design[:, part].T, left, out=left)
+            squares = np.square(left)
+            if grouped:
+                deviations = data.design.deviations((left * residual[timed]).T, data.unit)
+                actual = np.einsum("ij,ij->j", deviations, deviations)
+            else:
+                actual = squares @ residual[timed] ** 2
+            effects[part] = actual / (squares @ curvatures[2 * timed]).clip(1e-300)
     parameters, kept = float((hat / chance).sum()), np.flatnonzero(np.isfinite(penalty))
     if not regression.likelihood.free_variance:
         return effects, parameters, 1.0

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from mixhub import MixtureData, Rows
-from mixhub.numerics import Array, IntArray, Mask, require_size
+from mixhub.numerics import Array, IntArray, Mask, PairedColumns, require_size
 from mixhub_spike_slab._features import CLIPPED, CURVES, LINE, Features
 
 LINEAR, CURVE, PAIR, CURVED_PAIR, TRIPLE, TIME = range(6)
@@ -41,7 +41,8 @@ class Columns:
                 np.multiply(made[first[c]], made[second[c]], out=columns[c, part])
                 if third[c]:
                     columns[c, part] *= made[third[c]]
-        columns -= self.center[:, None]
+        if self.center.any():
+            columns -= self.center[:, None]
         return design.T
 
     def combine(self, rows: Rows, coefficients: Array) -> Array:
@@ -135,15 +136,26 @@ class Dictionary:
         member[self.members.T, np.arange(len(self.kind))] = True
         return member[:-1]
 
+    def paired(self, rows: Rows, before: int) -> PairedColumns | None:
+        """The pairs, in a design with so many columns ``before`` these, if that saves time."""
+        own = self.start[:-1][self.kind == PAIR]
+        wanted, pairs = np.unique(self.columns.factors[own, :2], return_inverse=True)
+        if not PairedColumns.saves_time(len(wanted), len(own)):
+            return None
+        factors, center = self.columns.features(rows.exposures, wanted).T, self.columns.center[own]
+        return PairedColumns(before + int(own[0]), factors, pairs.reshape(-1, 2), center)
+
 
 def dictionary(
     data: MixtureData,
     features: Features,
+    before: Array | None = None,
     pairs: IntArray | None = None,
     leading: IntArray = _NONE,
     timed: bool = False,
 ) -> tuple[Dictionary, Array]:
-    """The terms and their design. Curved pairs and triples are among ``leading`` exposures."""
+    """The terms, and their design after any columns that come ``before``. Curved pairs and triples
+    are among ``leading`` exposures."""
     pairs = np.empty((0, 2), int) if pairs is None else pairs
     curves = [range(CURVES, CURVES + each.n_basis) if each else () for each in features.curves]
     kinds, members, factors, start = [], [], [], [0]
@@ -177,8 +189,9 @@ def dictionary(
             add(TIME, (j,), (CLIPPED,), *((k,) for k in own[:2]))
 
     uncentred = Columns(features, np.array(factors), np.zeros(len(factors)))
-    design = uncentred(data)
-    center = data.weights @ design / data.weights.sum()
-    design -= center
+    design = uncentred(data, before)
+    own_columns = design[:, -len(factors) :]
+    center = data.weights @ own_columns / data.weights.sum()
+    own_columns -= center
     columns = attrs.evolve(uncentred, center=center)
     return Dictionary(columns, np.array(kinds), np.array(members), np.array(start)), design

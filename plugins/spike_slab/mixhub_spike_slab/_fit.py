@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -70,16 +70,17 @@ def fit_spike_slab(data: MixtureData, config: SpikeSlabConfig, context: Context)
     some = Subsample.of(data, _SUBSAMPLE // 2 if context.rough else _SUBSAMPLE)
     some_parts = parts if some.data is data else episodes(data, config.time_varying, some.data)[0]
 
-    def candidates(terms: Dictionary, design: Array) -> tuple[Dictionary, Regression]:
-        design = np.hstack([np.asfortranarray(adjustment(some.data)), design])
+    def candidates(**further: Any) -> tuple[Dictionary, Regression]:
+        terms, design = dictionary(some.data, features, adjustment(some.data), **further)
         everyone = AllRows(data, parts, uncut, adjustment, terms.columns)
         steady = design.shape[1] - int(terms.timed.sum())
         all_rows = None if some.data is data else everyone
-        return terms, Regression(some_parts, design, steady, some.chance, all_rows)
+        paired = terms.paired(some.data, adjustment.width)
+        return terms, Regression(some_parts, design, steady, some.chance, all_rows, paired)
 
-    pilot, penalty = _piloted(data, *candidates(*dictionary(some.data, features)), ridge, ridge)
+    pilot, penalty = _piloted(data, *candidates(), ridge, ridge)
     leading = np.argsort(-pilot.active.mean(axis=0), kind="stable")[:_LEADING]
-    terms, regression = candidates(*dictionary(some.data, features, pairs, leading, timed))
+    terms, regression = candidates(pairs=pairs, leading=leading, timed=timed)
     quadratic = _piloted(data, terms, regression, ridge, penalty)[0].quadratic
 
     def run(iterations: int) -> tuple[tuple[Posterior, AveragedModel], Convergence]:
@@ -138,8 +139,7 @@ def _shortlist(
     regression, penalty = Regression((part,), adjusting, len(ridge)), ridge
     for _ in range(ROUNDS):
         if len(listed):
-            terms, design = dictionary(data, features.take(listed))
-            design = np.hstack([adjusting, design])
+            terms, design = dictionary(data, features.take(listed), adjusting)
             regression = Regression((part,), design, design.shape[1])
             penalty = _piloted(data, terms, regression, ridge, ridge)[1]
         evidence = log_evidence(data, features, regression, penalty)

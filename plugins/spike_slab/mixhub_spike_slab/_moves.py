@@ -24,6 +24,14 @@ def draw_variance(squares: float, df: float) -> float:
     return squares / 2 / np.random.standard_gamma(df / 2)
 
 
+@subkernel
+def _draw_slab(state: Record, term: Record) -> None:
+    """From the prior, unless this sweep has drawn it. Apart from ``append``, because a kernel that
+    calls another must count its references to arrays."""
+    if term.slab_variance == 0 and state.size + term.stop - term.first <= MAX_COLUMNS:
+        term.slab_variance = draw_variance(SLAB_DF * state.typical, SLAB_DF)
+
+
 @subkernel(fastmath={"contract"})  # Its sums are too short to gain from reordering.
 def append(information: Array, columns: Record, state: Record, term: Record) -> float:
     """Write a term's rows after the model's, and return its log Bayes factor."""
@@ -31,8 +39,6 @@ def append(information: Array, columns: Record, state: Record, term: Record) -> 
     if size + stop - first > MAX_COLUMNS:
         return -1e9
     factor, solved = state.factor, state.solved
-    if term.slab_variance == 0:
-        term.slab_variance = draw_variance(SLAB_DF * state.typical, SLAB_DF)
     log_factor = 0.0
     for index in range(first, stop):
         column = columns[index]
@@ -40,14 +46,23 @@ def append(information: Array, columns: Record, state: Record, term: Record) -> 
         left, right, place = column.diagonal + 1 / variance, column.score, state.columns[size]
         for i in range(size):  # The included columns' rows are the ones in the cache.
             factor[size, i] = information[state.columns[i], place]
+        # Forward substitution, four entries at a time, so that no sum waits for the one before.
+        # Up to three land beyond the row's end, where nothing reads them.
+        for a in range(0, size, 4):
+            b, c, d = a + 1, a + 2, a + 3
+            w, x, y, z = factor[size, a], factor[size, b], factor[size, c], factor[size, d]
+            for k in range(a):
+                known = factor[size, k]
+                w, x = w - known * factor[a, k], x - known * factor[b, k]
+                y, z = y - known * factor[c, k], z - known * factor[d, k]
+            w *= factor[a, a]
+            x = (x - w * factor[b, a]) * factor[b, b]
+            y = (y - w * factor[c, a] - x * factor[c, b]) * factor[c, c]
+            z = (z - w * factor[d, a] - x * factor[d, b] - y * factor[d, c]) * factor[d, d]
+            factor[size, a], factor[size, b], factor[size, c], factor[size, d] = w, x, y, z
         for i in range(size):
-            value = factor[size, i]
-            for k in range(i):
-                value -= factor[size, k] * factor[i, k]
-            value *= factor[i, i]
-            factor[size, i] = value
-            left -= value * value
-            right -= value * solved[i]
+            left -= factor[size, i] * factor[size, i]
+            right -= factor[size, i] * solved[i]
         left = max(left, 1 / variance)
         factor[size, size] = 1 / math.sqrt(left)  # The diagonal is stored inverted.
         solved[size] = right * factor[size, size]
@@ -119,6 +134,7 @@ def _grow(target: Target, state: Record, exposure: Record, retrace: bool) -> flo
         term = terms[own[i]]
         if not eligible(term, exposures):
             continue
+        _draw_slab(state, term)
         log_factor, prior = append(information, columns, state, term), kinds[term.kind].share
         excess = max(log_factor, 0.0)
         inside = prior * math.exp(log_factor - excess)
@@ -171,6 +187,7 @@ def scan(target: Target, state: Record) -> None:
         if term.included:
             term.included = False
             _prune(terms, exposures, state)
+        _draw_slab(state, term)
         prior = kinds[term.kind].share
         against = math.exp(min(-append(information, columns, state, term), 700.0))
         if np.random.random() * (prior + (1 - prior) * against) < prior:

@@ -85,7 +85,7 @@ def draw_slabs(target: Target, state: Record) -> None:
         term = terms[index]
         kinds[term.kind].on += term.included
         kinds[term.kind].off += eligible(term, exposures) & (not term.included)
-        term.slab_variance = 0.0  # Most are never needed, so ``append`` draws it.
+        term.slab_variance = 0.0  # Most are never needed, so the moves draw it.
     place = 0
     for i in range(state.count):
         term, squares = terms[state.terms[i]], SLAB_DF * state.typical

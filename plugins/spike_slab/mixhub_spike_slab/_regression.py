@@ -21,6 +21,7 @@ from mixhub.numerics import (
     Array,
     IntArray,
     Likelihood,
+    PairedColumns,
     descend,
     invert,
     likelihood,
@@ -116,6 +117,7 @@ class Regression:
     steady: int
     chance: Array | float = 1.0
     all_rows: AllRows | None = None
+    paired: PairedColumns | None = None
     _swept: dict[bytes, Swept] = attrs.field(factory=dict, init=False)
 
     @property
@@ -192,8 +194,12 @@ class Regression:
 
     def _information(self, point: Array) -> Array:
         split, curvature = self.steady, self.by_row(point)[1]
-        scaled = self.design * np.sqrt(curvature[0])[:, None]
-        information, timed = scaled.T @ scaled, self.design[:, split:].T
+        if self.paired is None:
+            scaled = self.design * np.sqrt(curvature[0])[:, None]
+            information = scaled.T @ scaled
+        else:
+            information = self.paired.cross_products(self.design, curvature[0])
+        timed = self.design[:, split:].T
         information[split:, :split] = (timed * curvature[1]) @ self.design[:, :split]
         information[:split, split:] = information[split:, :split].T
         information[split:, split:] = (timed * curvature[2]) @ timed.T

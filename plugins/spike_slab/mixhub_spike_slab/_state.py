@@ -10,7 +10,7 @@ import numpy as np
 
 from mixhub.numerics import Array, IntArray
 
-MAX_COLUMNS = 300
+MAX_COLUMNS = 300  # A multiple of four, for ``append``.
 SLAB_DF = 4.0
 
 Record = Any  # One of the types below, or an array of them.

@@ -6,6 +6,7 @@ import pytest
 
 import mixhub as mh
 from mixhub_spike_slab import _fit, _intervals
+from mixhub_spike_slab._dictionary import dictionary
 from mixhub_spike_slab._subsample import Subsample
 
 
@@ -93,3 +94,14 @@ def test_differences_between_sites_do_not_decide_the_shortlist(design, monkeypat
     (part,), _ = _fit.episodes(data, False)
     listed = _fit._shortlist(data, _fit.Features.of(data, 3), part, *_fit._adjustment(data, part))
     assert {0, 1} <= set(listed)
+
+
+@pytest.mark.parametrize("roles", [{"outcome": "y"}, {"outcome": "d"}, {"time": "t", "event": "d"}])
+def test_summing_each_fourth_moment_once_changes_no_answer(roles, monkeypatch):
+    table = cohort(600, 6).assign(w=1 + np.arange(600) % 3)
+    data = mh.load(table, exposures="x*", covariates="rare", weights="w", **roles)
+    plain = mh.fit("spike_slab", data, seed=1).model
+    monkeypatch.setattr("mixhub.numerics.pair_moments._FEWEST_FACTORS", 2)
+    assert dictionary(data, plain.columns.features, data.covariates, data.pairs)[0].paired(data, 1)
+    quick = mh.fit("spike_slab", data, seed=1).model
+    np.testing.assert_allclose(quick.predict_draws(data), plain.predict_draws(data), atol=1e-8)
