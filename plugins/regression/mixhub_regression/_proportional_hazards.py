@@ -10,7 +10,15 @@ import xarray as xr
 from scipy import special
 
 from mixhub import shown
-from mixhub.numerics import Array, BasisModel, CentredDesign, CoxLikelihood, LifeTable, solve
+from mixhub.numerics import (
+    Array,
+    BasisModel,
+    CentredDesign,
+    CoxLikelihood,
+    LifeTable,
+    solve,
+    weighted_gram,
+)
 
 if TYPE_CHECKING:
     from mixhub import MixtureData
@@ -47,14 +55,16 @@ class ProportionalHazards:
         trend = by_time[steps.time] - by_time.mean()
         martingale = cox.martingale(steps, trend[:, None])
 
-        def information(power: int) -> Array:
-            expected = cox.expected(steps, trend[:, None] ** power)[:, 0]
-            means = steps.means.T * (steps.weight * trend**power)
-            return (design.T * expected) @ design - means @ steps.means
+        def information(factor: Array) -> Array:
+            """With each step's part multiplied by its ``factor``, which must not be negative."""
+            expected = cox.expected(steps, factor[:, None])[:, 0].clip(0)
+            means = weighted_gram(steps.means, steps.weight * factor)
+            return weighted_gram(design, expected) - means
 
-        cross = information(1)
-        projection = solve(cox.information(eta, design), cross)
-        assumed = information(2) - cross @ projection
+        plain = information(np.ones(len(trend)))
+        cross = information(trend - trend.min()) + trend.min() * plain
+        projection = solve(plain, cross)
+        assumed = information(trend**2) - cross @ projection
         if np.ptp(trend) == 0:  # One event time shows no trend.
             assumed[:] = 0
         actual = assumed
