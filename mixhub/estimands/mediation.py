@@ -26,10 +26,11 @@ from mixhub.estimands.evaluate import Predictions, as_summands, crossed, from_su
 from mixhub.estimands.intervals import STATS, Estimates, Interval
 from mixhub.estimands.profiles import HELD, HIGH, LOW, Profiles, Settings
 from mixhub.estimands.spread import Spread, Tangents, normal_draws
+from mixhub.estimands.stand_ins import StandIns
 from mixhub.outcomes import Measure
 
 if TYPE_CHECKING:
-    from mixhub.contract.arrays import Array
+    from mixhub.contract.arrays import Array, IntArray
     from mixhub.data.mixture import Rows
     from mixhub.estimands.inquiry import Inquiry
     from mixhub.estimands.question import Question
@@ -85,17 +86,16 @@ class MediationPlan(Plan):
         return rows.take(chosen), share
 
 
-def _stand_ins(scores: Array, share: Array, count: int) -> tuple[Any, Array]:
+def _stand_ins(scores: Array, share: Array, count: int) -> tuple[IntArray, Array]:
     """Rows spread evenly over two ``scores [row, 2]``, with shares that reproduce the scores'
-    means, variances and covariance (Deville and Sarndal 1992)."""
+    means, variances and covariance."""
     scores = scores - share @ scores
     scores /= np.sqrt(share @ scores**2).clip(1e-9)
     order = np.lexsort([scores[:, 1], scores[:, 0].round(0)])
     chosen = population.systematic_sample(order, share, count)
-    moments = np.c_[np.ones(len(scores)), scores, scores**2, scores.prod(axis=1)]
-    gap = share @ moments - moments[chosen].mean(axis=0)
-    calibrated = 1 / count + np.linalg.lstsq(moments[chosen].T, gap, rcond=1e-3)[0]
-    return chosen, calibrated / calibrated.sum()
+    moments = np.c_[scores, scores**2, scores.prod(axis=1)]
+    weights = StandIns.calibrated(chosen, np.full(count, 1 / count), share, moments, 1e-3).weights
+    return chosen, weights / weights.sum()
 
 
 def _with_mediator(rows: Rows, values: Array) -> Rows:

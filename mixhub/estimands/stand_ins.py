@@ -43,8 +43,16 @@ class StandIns:
         sampled = share[chosen] * times / (count * chance[chosen])
         risks = np.exp((scores - np.median(scores[0])).clip(max=30))
         curves = np.exp(-np.multiply.outer(_RATES, risks)).reshape(-1, len(share))
-        features, scale = np.c_[np.ones(len(share)), curves.T], np.sqrt(sampled)
-        projection = np.linalg.pinv(features[chosen] * scale[:, None], 1e-6) * scale
+        return cls.calibrated(chosen, sampled, share, curves.T, 1e-6)
+
+    @classmethod
+    def calibrated(
+        cls, chosen: IntArray, sampled: Array, share: Array, features: Array, cutoff: float
+    ) -> StandIns:
+        """To a constant and ``features [row, feature]``. Combinations of them whose singular value
+        is below ``cutoff`` times the largest are left as sampled."""
+        features, scale = np.c_[np.ones(len(share)), features], np.sqrt(sampled)
+        projection = np.linalg.pinv(features[chosen] * scale[:, None], cutoff) * scale
         return cls(chosen, sampled, share, features, projection)
 
     @property
