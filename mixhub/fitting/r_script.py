@@ -16,7 +16,7 @@ from mixhub.contract.hookspecs import hookimpl
 from mixhub.contract.labels import selection
 from mixhub.contract.specs import OUTCOMES, Method, MethodSpec, NoOptions
 from mixhub.fitting import r_session
-from mixhub.fitting.wrapping import register_wrapped, require_means, wrapped_spec
+from mixhub.fitting.wrapping import prediction_floor, register_wrapped, require_means, wrapped_spec
 from mixhub.numerics.links import relink
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class RScript:
             **named,
         )
         model_class = RPosterior if "predict_draws" in found["functions"] else RModel
-        model = model_class(self, found["model"], seed, kind.link, 0.1 / len(data))
+        model = model_class(self, found["model"], seed, kind.link, prediction_floor(data))
         model.note(found["warnings"])
         return model
 
@@ -110,7 +110,7 @@ class RModel:
     serialized: bytes = attrs.field(repr=False)
     seed: int  # Of every call, so that draws are the same in each.
     link: str
-    floor: float  # In place of a prediction of exactly 0, whose log would swamp every ratio.
+    floor: float  # Only for exactly 0: a regression's small risks and relative hazards are real.
     notes: list[str] = attrs.field(factory=list)
 
     def note(self, warnings: Iterable[str]) -> None:

@@ -82,6 +82,11 @@ def _slopes(columns: Array, target: Array, weights: Array) -> Array:
     return solve(weighted @ centred, weighted @ target)
 
 
+def prediction_floor(data: MixtureData) -> float:
+    """Stands for a predicted mean of 0, as a tree can give, whose log would swamp every ratio."""
+    return 0.1 / len(data)
+
+
 def require_means(mean: Array, link: str) -> None:
     """Refuse predictions that cannot be means under the logit or the log link."""
     if (mean < 0).any() or (link == "logit" and (mean > 1).any()):
@@ -98,7 +103,7 @@ class WrappedModel:
     state: ByValue
     function: ByValue
     deconfounding: _Deconfounding
-    floor: float  # A tree can predict exactly 0, whose log would swamp every ratio.
+    floor: float  # Also for means just above 0, which an overconfident classifier gives.
 
     def predict(self, rows: Rows) -> Array:
         predictors = self.deconfounding.predictors(rows)
@@ -128,9 +133,8 @@ class _Plugin:
         deconfounding = _Deconfounding.of(data, self.adjust)
         outcome = data.outcome - deconfounding.offset(data)
         state = self.fit.value(deconfounding.predictors(data), outcome, **extras)
-        return WrappedModel(
-            data.outcome_kind.link, ByValue(state), self.predict, deconfounding, 0.1 / len(data)
-        )
+        link, floor = data.outcome_kind.link, prediction_floor(data)
+        return WrappedModel(link, ByValue(state), self.predict, deconfounding, floor)
 
 
 @attrs.frozen
