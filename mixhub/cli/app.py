@@ -19,6 +19,16 @@ COMMANDS = {
     "check": ("authoring", "Run the conformance suite on a method."),
 }
 
+# The \b keeps the lines as they are.
+_PYTHON_NAMES = """\b
+Notes and errors write options as in Python. What to type:
+  splines='age'                --splines age
+  covariates=['age', 'sex']    --covariates age,sex
+  missing_codes={'sex': [9]}   --missing-codes sex=9
+  log_outcome=True             --log-outcome
+  a method's own, alpha=0.1    'enet(alpha=0.1)' as the method
+"""
+
 
 def _version(asked: bool) -> None:
     if asked:
@@ -50,5 +60,6 @@ def build(arguments: list[str]) -> typer.Typer:
             )
         takes_more = name in ("fit", "check", "study")
         settings = {"allow_extra_args": takes_more, "ignore_unknown_options": takes_more}
-        app.command(name, help=summary, context_settings=settings)(command)
+        epilog = _PYTHON_NAMES if name in ("fit", "compare", "advise") else None
+        app.command(name, help=summary, epilog=epilog, context_settings=settings)(command)
     return app

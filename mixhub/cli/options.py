@@ -31,6 +31,11 @@ class Option(NamedTuple):
         """Every text is gathered, or a repeated option would keep only its last in silence."""
         return list[str] if self.type is str else self.type
 
+    @property
+    def placeholder(self) -> str | None:
+        """For the help, which would otherwise show the ``declared`` list."""
+        return self.metavar or ("VALUE" if self.type is str else None)
+
     def parse(self, name: str, given: Any) -> Any:
         if self.type is str and len(given) > 1:
             hint = " Join the conditions with 'and'." if name == "subset" else ""
@@ -192,7 +197,8 @@ def with_options(
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
                 annotation=Annotated[
-                    option.declared | None, typer.Option(help=option.help, metavar=option.metavar)
+                    option.declared | None,
+                    typer.Option(help=option.help, metavar=option.placeholder),
                 ],
             )
             for options in groups.values()

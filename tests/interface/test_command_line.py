@@ -233,3 +233,12 @@ def test_run_takes_the_options_that_a_long_run_suggests(run, table):
     Analysis(sources=[Path(table)], data=data, options=options).write(Path("a.toml"), Path())
     status, printed = run("run", "a.toml", "--splits", 0, "--workers", 1)
     assert status == 0 and "glm" in printed and "held-out" not in printed
+
+
+def test_the_help_says_what_to_type_for_an_option_that_is_named_as_in_python(run, table):
+    status, printed = run("compare", "--help")
+    assert status == 0 and "list[str]" not in printed
+    assert ["splines='age'", "--splines", "age"] in map(str.split, printed.splitlines())
+    typed = "--splines", "age", "--covariates", "age,sex", "--missing-codes", "sex=9"
+    rest = "--outcome", "y", "--exposures", "x1,x2", "--methods", "enet(alpha=0.1)", "--splits", 0
+    assert run("compare", table, *typed, *rest)[0] == 0
