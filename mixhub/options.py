@@ -5,13 +5,13 @@ A field whose default is `None` also takes `None`.
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import attrs
 
-__all__ = ["covariates", "folds", "listed", "number", "one_of", "ties", "whole"]
+__all__ = ["covariates", "folds", "listed", "number", "numbers", "one_of", "ties", "whole"]
 
 
 def one_of(*choices: Any, default: Any = attrs.NOTHING) -> Any:
@@ -47,23 +47,50 @@ def number(
     most: float | None = None,
 ) -> Any:
     """A finite number. It may equal ``least`` and ``most``, but not ``above`` or ``below``."""
+    holds, wanted = _range(above, least, below, most)
+
+    def check(_: object, field: Any, value: Any) -> None:
+        if value is None and default is None:
+            return
+        if not holds(value):
+            raise ValueError(f"{field.name} must be a number {wanted}.")
+
+    return attrs.field(default=default, validator=check)
+
+
+def numbers(
+    given: Any,
+    name: str,
+    *,
+    above: float | None = None,
+    least: float | None = None,
+    below: float | None = None,
+    most: float | None = None,
+) -> tuple[float, ...]:
+    """For the converter of an option ``name`` that takes one ``number`` or a list of them."""
+    holds, wanted = _range(above, least, below, most)
+    if not all(map(holds, values := listed(given))):
+        raise ValueError(f"{name} must be a number {wanted}, or a list of them.")
+    return tuple(map(float, values))
+
+
+def _range(
+    above: float | None, least: float | None, below: float | None, most: float | None
+) -> tuple[Callable[[Any], bool], str]:
+    """A test for a finite number within these bounds, and the bounds in words."""
     every = [
         ("above", operator.gt, above),
         ("at least", operator.ge, least),
         ("below", operator.lt, below),
         ("at most", operator.le, most),
     ]
-    bounds = [(words, holds, bound) for words, holds, bound in every if bound is not None]
-    wanted = " and ".join(f"{words} {bound:g}" for words, _, bound in bounds)
+    bounds = [(words, compare, bound) for words, compare, bound in every if bound is not None]
 
-    def check(_: object, field: Any, value: Any) -> None:
-        if value is None and default is None:
-            return
+    def holds(value: Any) -> bool:
         finite = isinstance(value, Real) and math.isfinite(value)
-        if not finite or not all(holds(value, bound) for _, holds, bound in bounds):
-            raise ValueError(f"{field.name} must be a number {wanted}.")
+        return finite and all(compare(value, bound) for _, compare, bound in bounds)
 
-    return attrs.field(default=default, validator=check)
+    return holds, " and ".join(f"{words} {bound:g}" for words, _, bound in bounds)
 
 
 def listed(given: Any) -> tuple[Any, ...]:

@@ -5,17 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import attrs
-from attrs.validators import and_, deep_iterable, gt, lt, optional
 
 from mixhub import options
 
-_PENALTIES: Any = optional(deep_iterable(and_(gt(0), lt(1e100))))
 
-
-def _numbers(given: Any) -> tuple[float, ...] | None:
-    if given is None:
-        return None
-    return tuple(map(float, options.listed(given)))
+def _penalty(given: Any) -> tuple[float, ...] | None:
+    return None if given is None else options.numbers(given, "penalty", above=0, below=1e100)
 
 
 @attrs.frozen
@@ -25,9 +20,7 @@ class DistributedLagConfig:
     ``df`` asks instead for an unpenalised natural spline with so many evenly spaced knots."""
 
     n_basis: int = options.whole(20, 4, 100)
-    penalty: tuple[float, ...] | None = attrs.field(
-        default=None, converter=_numbers, validator=_PENALTIES
-    )
+    penalty: tuple[float, ...] | None = attrs.field(default=None, converter=_penalty)
     df: int | None = options.whole(None, 2, 100)
 
     def __attrs_post_init__(self) -> None:

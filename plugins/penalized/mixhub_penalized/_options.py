@@ -1,7 +1,6 @@
 """The options of the penalised methods."""
 
 import inspect
-from numbers import Real
 from typing import Any, TypeVar
 
 import attrs
@@ -12,21 +11,20 @@ MAX_PENALTIES = 1000
 Options = TypeVar("Options", bound=type)
 
 
-def _numbers(given: Any, name: str, highest: float, wanted: str) -> tuple[float, ...]:
+def _candidates(given: Any, name: str, most: float) -> tuple[float, ...]:
     """The distinct values, descending, so that the sparsest model comes first."""
-    values = options.listed(given)
-    valid = all(isinstance(v, Real) and 0 <= float(v) <= highest for v in values)
-    if not valid or not 1 <= len(values) <= MAX_PENALTIES:
-        raise ValueError(f"{name} must be {wanted}, or a list of up to {MAX_PENALTIES:,} of them.")
-    return tuple(sorted(set(map(float, values)), reverse=True))
+    values = options.numbers(given, name, least=0, most=most)
+    if not 1 <= len(values) <= MAX_PENALTIES:
+        raise ValueError(f"{name} must be one number, or a list of up to {MAX_PENALTIES:,}.")
+    return tuple(sorted(set(values), reverse=True))
 
 
 def _penalties(given: Any) -> tuple[float, ...] | None:
-    return None if given is None else _numbers(given, "penalty", 1e100, "a number from 0 up")
+    return None if given is None else _candidates(given, "penalty", 1e100)
 
 
 def _alphas(given: Any) -> tuple[float, ...]:
-    return _numbers(given, "alpha", 1, "a number from 0 to 1")
+    return _candidates(given, "alpha", 1)
 
 
 @attrs.frozen(kw_only=True)

@@ -328,7 +328,7 @@ def test_a_term_that_only_the_penalty_identifies_withholds_the_interval():
 @pytest.mark.parametrize(
     ("method", "options", "message"),
     [
-        ("enet", {"alpha": 2}, "alpha must be a number from 0 to 1"),
+        ("enet", {"alpha": 2}, "alpha must be a number at least 0 and at most 1"),
         ("enet", {"alpha": []}, "alpha must be"),
         ("lasso", {"alpha": 0.5}, "no option 'alpha'"),
         ("lasso", {"penalty": -1}, "penalty must be"),

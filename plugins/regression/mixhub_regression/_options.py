@@ -1,7 +1,5 @@
 """The options of the regression methods."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import attrs
@@ -30,13 +28,8 @@ def _pairs(value: Any) -> bool | tuple[tuple[str, str], ...]:
     return tuple((first, second) for first, second in value)
 
 
-def _penalty(value: Any) -> tuple[float, ...] | None:
-    if value is None:
-        return None
-    values = options.listed(value)
-    if not all(isinstance(each, Real) and 0 <= float(each) < math.inf for each in values):
-        raise ValueError("penalty must be a number that is not negative, or a list of them.")
-    return tuple(map(float, values))
+def _penalty(given: Any) -> tuple[float, ...] | None:
+    return None if given is None else options.numbers(given, "penalty", least=0)
 
 
 @attrs.frozen(kw_only=True)

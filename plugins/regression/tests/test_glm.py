@@ -100,7 +100,7 @@ def test_single_exposure_takes_more_exposures_than_rows(load_glm, glm_table):
         ("gam", {"n_basis": 2}, "n_basis"),
         ("gam", {"pairs": ["x1", "x2"]}, "list such as"),
         ("gam", {"pairs": [["x1", "x7"]]}, "x7"),
-        ("gam", {"penalty": -1}, "not negative"),
+        ("gam", {"penalty": -1}, "penalty must be a number at least 0"),
         ("gam", {"penalty": [1, 2]}, "one, or 5"),
     ],
 )
