@@ -100,7 +100,7 @@ def _mix(
     return _active_set(gram, score, atoms, mixture, count, room, 0, True, tolerance)
 
 
-@subkernel(fastmath=VECTORISED)
+@kernel(inline="always")  # Or it would be optimised twice: alone, and again in its caller.
 def _active_set(
     gram: Array,
     score: Array,

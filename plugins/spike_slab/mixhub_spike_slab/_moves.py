@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from mixhub.numerics import Array, subkernel
+from mixhub.numerics import Array, kernel, subkernel
 from mixhub_spike_slab._dictionary import LINEAR
 from mixhub_spike_slab._state import MAX_COLUMNS, SLAB_DF, Record, Target
 
@@ -125,7 +125,7 @@ def eligible(term: Record, exposures: Record) -> bool:
     return exposures[a].active & (exposures[b].active | (b < 0)) & (exposures[c].active | (c < 0))
 
 
-@subkernel
+@kernel(inline="always")  # Quicker to compile, having one caller.
 def _grow(target: Target, state: Record, exposure: Record, retrace: bool) -> float:
     """Add an exposure's terms at random, or ``retrace`` those it has. Returns the log weight."""
     information, columns, terms, exposures, own, kinds = target
