@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-REFERENCE = Path(__file__).parent / "tests" / "reference"
+import mixhub as mh
+from helpers import REFERENCE, plugin, smoking_in_order
 
 # No deadline, because a property's first example may compile a kernel.
 settings.register_profile(
@@ -65,8 +66,16 @@ def new_table():
 @pytest.fixture(scope="session")
 def cohort_table():
     """600 simulated subjects with a survival outcome. Do not change it."""
-    table = pd.read_csv(REFERENCE / "survival" / "cohort.csv")
-    return table.assign(smoke=pd.Categorical(table["smoke"], ["never", "former", "current"]))
+    return smoking_in_order(pd.read_csv(REFERENCE / "survival" / "cohort.csv"))
+
+
+@pytest.fixture(scope="session")
+def load_cohort(cohort_table):
+    def load(table=cohort_table, **options):
+        columns = {"exposures": ["x*"], "covariates": ["age", "sex", "smoke"]}
+        return mh.load(table, time="time", event="event", **columns | options)
+
+    return load
 
 
 @pytest.fixture(scope="session")
@@ -75,3 +84,21 @@ def public_data():
     if not os.environ.get("MIXHUB_DATA"):
         pytest.skip("set MIXHUB_DATA to the folder of public data sets")
     return Path(os.environ["MIXHUB_DATA"])
+
+
+@pytest.fixture
+def registry():
+    return mh.Registry()
+
+
+@pytest.fixture
+def offer(registry):
+    """Register a one-method plugin from hook functions, and return the registry."""
+
+    def register(name, fit=None, capabilities=(), outcomes=mh.OUTCOMES, replace=False, **hooks):
+        spec = mh.MethodSpec(name, outcomes, capabilities=capabilities)
+        usual = {"methods": lambda: [spec]} | ({"fit": fit} if fit else {})
+        registry.register(plugin(**usual | hooks), name, replace=replace)
+        return registry
+
+    return register

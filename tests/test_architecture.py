@@ -7,25 +7,13 @@ from pathlib import Path
 import pytest
 
 import mixhub as mh
+from helpers import imports, nodes
 from mixhub.contract.specs import EVERY_OUTCOME
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = {"mixhub", "mixhub.numerics", "mixhub.options", "mixhub.testing", "mixhub.plot"}
 CORE = sorted((ROOT / "mixhub").rglob("*.py"))
 FAMILIES = sorted([*ROOT.glob("plugins/*/mixhub_*"), *ROOT.glob("contrib/*/**/mixhub_*")])
-
-
-def nodes(path):
-    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-
-
-def imports(path):
-    """(module, name) for each absolute import."""
-    for node in nodes(path):
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, None) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from ((node.module, alias.name) for alias in node.names)
 
 
 LAYERS = [

@@ -10,6 +10,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from helpers import imports, nodes
+
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 REQUIRED = [Requirement(line) for line in PROJECT["dependencies"]]
@@ -19,12 +21,9 @@ ENGINES = {"h5netcdf": ["h5netcdf", "h5py"], "calamine": ["python_calamine"]}
 
 def imported():
     for path in (*ROOT.glob("mixhub/**/*.py"), *ROOT.glob("plugins/*/mixhub_*/**/*.py")):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                yield node.module.partition(".")[0]
-            elif isinstance(node, ast.keyword) and node.arg == "engine":
+        yield from (module.partition(".")[0] for module, _ in imports(path))
+        for node in nodes(path):
+            if isinstance(node, ast.keyword) and node.arg == "engine":
                 yield from ENGINES.get(getattr(node.value, "value", None), ())
 
 

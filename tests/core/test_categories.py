@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import special
 
 import mixhub as mh
+from helpers import covariance_gap, reference_answers, smoking_in_order
 from mixhub.cli import main
 
 ROLES = {"exposures": "x*", "covariates": ["age", "smoke"], "log_exposures": True}
@@ -18,13 +19,12 @@ OUTCOME = {"ordinal": "grade", "multinomial": "subtype"}
 
 @pytest.fixture(scope="module")
 def table(reference):
-    table = pd.read_csv(reference / "outcomes" / "categories.csv")
-    return table.assign(smoke=pd.Categorical(table["smoke"], ["never", "former", "current"]))
+    return smoking_in_order(pd.read_csv(reference / "outcomes" / "categories.csv"))
 
 
 @pytest.fixture(scope="module")
-def answers(reference):
-    return json.loads((reference / "outcomes" / "answers.json").read_text())
+def answers():
+    return reference_answers("outcomes/answers.json")
 
 
 def load(table, kind, **options):
@@ -39,9 +39,7 @@ def contrast(fit, **options):
 def assert_matches(model, ours, wanted, theirs):
     assert model.coefficients[ours] == pytest.approx(np.array(wanted["coef"])[theirs], abs=1e-5)
     covariance = np.array(wanted["cov"])[theirs, theirs]
-    se = np.sqrt(covariance.diagonal())
-    gap = model.covariance[np.ix_(ours, ours)] - covariance
-    assert np.abs(gap / np.outer(se, se)).max() < 1e-5
+    assert covariance_gap(model.covariance[np.ix_(ours, ours)], covariance) < 1e-5
 
 
 def test_ordinal_matches_clm(table, answers):

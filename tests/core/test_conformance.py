@@ -8,6 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import mixhub as mh
+from helpers import NormalPosterior, fit_lines
 from mixhub.numerics import Linear, Terms, fit_basis
 from mixhub.testing import check_method, example_data, run_checks
 from mixhub.testing.samples import Sample
@@ -80,7 +81,7 @@ def offer_faulty(offer, fault, *claims):
 
     capabilities = {"weights", "select", "gradient", *claims}
     hooks = {"fit": lambda data: LeastSquares(data, fault), "select": select}
-    return offer("toy", "continuous", capabilities, **hooks)
+    return offer("toy", outcomes="continuous", capabilities=capabilities, **hooks)
 
 
 def failed(registry, **options):
@@ -155,9 +156,9 @@ def test_the_first_advice_fits_a_statistical_fault(offer, fault, claims, check, 
 def test_a_survival_model_must_honour_what_it_declares(offer, ignored):
     def fit(data):
         data = attrs.evolve(data, **{ignored: None}) if ignored else data
-        return fit_basis(Terms(Linear.of(data)), data)
+        return fit_lines(data)
 
-    registry = offer("toy", "survival", {"entry", "baseline_strata"}, fit=fit)
+    registry = offer("toy", outcomes="survival", capabilities={"entry", "baseline_strata"}, fit=fit)
     for seed in range(3):
         found = failed(registry, checks=["honours_entry", "honours_baseline_strata"], seed=seed)
         assert found == ({f"honours_{ignored}"} if ignored else set())
@@ -167,7 +168,7 @@ def test_censoring_the_competing_cause_is_not_a_model_of_the_incidence(offer):
     def fit(data):
         return fit_basis(Terms(Linear.of(data)), attrs.evolve(data, competing=None))
 
-    registry = offer("toy", "survival", "competing", fit=fit)
+    registry = offer("toy", outcomes="survival", capabilities="competing", fit=fit)
     assert failed(registry, checks="honours_competing") == {"honours_competing"}
     (finding,) = run_checks("fine_gray", checks="honours_competing")
     assert not (finding.problem or finding.skipped)
@@ -181,7 +182,7 @@ def test_a_method_that_reads_windows_must_find_the_one_that_acts(offer, fault):
             model.coefficients[-8:] = model.coefficients[-8:][::-1].copy()
         return model
 
-    registry = offer("toy", "continuous", "windows", fit=fit)
+    registry = offer("toy", outcomes="continuous", capabilities="windows", fit=fit)
     assert failed(registry, checks="finds_the_window") == ({"finds_the_window"} if fault else set())
 
 
@@ -196,11 +197,11 @@ class Waning:
 
 
 def test_hazards_that_are_declared_proportional_must_be(offer):
-    registry = offer("toy", "survival", "proportional", fit=lambda: Waning())
+    registry = offer("toy", outcomes="survival", capabilities="proportional", fit=lambda: Waning())
     assert failed(registry, checks="hazards_are_proportional") == {"hazards_are_proportional"}
 
 
-class Posterior:
+class Posterior(NormalPosterior):
     """Normal draws around maximum likelihood, which allow for the design as far as told to."""
 
     def __init__(self, data, rng, fault):
@@ -208,15 +209,11 @@ class Posterior:
             weighted = fault == "no clusters"
             unclustered = type(data.design)(np.zeros(len(data), int), weighted=weighted)
             data = attrs.evolve(data, design=unclustered, unit=np.arange(len(data)))
-        self.fit = fit_basis(Terms(Linear.of(data)), data)
-        self.link, self.predict = self.fit.link, self.fit.predict
-        covariance = self.fit.covariance / (100 if fault == "narrow" else 1)
-        self.sample = rng.multivariate_normal(self.fit.coefficients, covariance, 200)
+        super().__init__(fit_lines(data), rng, 200)
+        if fault == "narrow":
+            self.sample = self.fit.coefficients + (self.sample - self.fit.coefficients) / 10
         if fault == "other scale":
             self.sample *= 2
-
-    def predict_draws(self, rows):
-        return self.sample @ self.fit.gradient(rows).T
 
 
 @pytest.mark.parametrize(
@@ -232,7 +229,10 @@ class Posterior:
 def test_draws_must_honour_what_they_declare(offer, fault, kind, expected):
     claims = {"draws", "weights", "clusters", "survey"}
     registry = offer(
-        "toy", kind, claims, fit=lambda data, context: Posterior(data, context.rng, fault)
+        "toy",
+        outcomes=kind,
+        capabilities=claims,
+        fit=lambda data, context: Posterior(data, context.rng, fault),
     )
     checks = ["intervals_wide_enough", "draws_follow_the_fit", "honours_clusters", "honours_survey"]
     assert failed(registry, checks=checks) == expected
@@ -265,7 +265,12 @@ class OwnEstimate:
     ],
 )
 def test_a_model_that_does_not_predict_is_checked_by_its_estimates(offer, fault, expected):
-    registry = offer("toy", "continuous", "weights", fit=lambda data: OwnEstimate(data, fault))
+    registry = offer(
+        "toy",
+        outcomes="continuous",
+        capabilities="weights",
+        fit=lambda data: OwnEstimate(data, fault),
+    )
     assert failed(registry) == expected
 
 
@@ -284,7 +289,9 @@ class UpperQuantile:
 
 def test_a_quantile_is_held_only_to_what_is_true_of_it(offer):
     kinds, claims = ["continuous", "count"], {"weights", "shrinks"}
-    registry = offer("toy", kinds, claims, fit=lambda data: UpperQuantile(data))
+    registry = offer(
+        "toy", outcomes=kinds, capabilities=claims, fit=lambda data: UpperQuantile(data)
+    )
     findings = list(run_checks("toy", registry=registry))
     assert not [each for each in findings if each.problem]
     assert {each.kind for each in findings if each.skipped} == {"count"}
@@ -300,7 +307,7 @@ def test_a_method_that_declines_the_example_is_checked_on_the_authors_data(offer
             raise mh.NotApplicable("It needs positive exposures, and a group of metals.")
         return LeastSquares(data, fault)
 
-    registry = offer("toy", "continuous", "weights", fit=fit)
+    registry = offer("toy", outcomes="continuous", capabilities="weights", fit=fit)
     with pytest.warns(UserWarning, match=r"picklable \(continuous\): It needs positive"):
         check_method("toy", registry=registry)
     exposures = ["lead", "cadmium", "mercury"]

@@ -12,17 +12,13 @@ import statsmodels.api as sm
 import xarray as xr
 
 import mixhub as mh
+from helpers import extremes, fit_lines
 from mixhub.contract import hookspecs
-from mixhub.numerics import Linear, Terms, fit_basis
-
-
-def lines(data):
-    return fit_basis(Terms(Linear.of(data)), data)
 
 
 def model_with(**members):
     def fit(data):
-        inner = lines(data)
+        inner = fit_lines(data)
         return types.SimpleNamespace(**{"link": inner.link, "predict": inner.predict} | members)
 
     return fit
@@ -95,7 +91,7 @@ def test_a_plugin_cannot_reach_the_held_out_outcomes(offer, load_glm):
         arrays = reachable_arrays(data, context.data, context.progress)
         numbers = np.concatenate([each.ravel() for each in arrays if each.dtype == float])
         unseen.append(int((~np.isin(outcome, numbers)).sum()))
-        return lines(data)
+        return fit_lines(data)
 
     outcome = data.outcome.copy()
     mh.compare(data, "spy", splits=1, workers=1, registry=offer("spy", fit=fit))
@@ -169,14 +165,6 @@ def test_a_study_scores_own_estimates_and_never_a_quantile_against_a_mean(offer)
     assert found["truth"][1].sel(estimand="mixture").isnull().all()
 
 
-def extremes(profiles):
-    low, high = profiles.percentile([0.05, 0.95])
-    each = profiles.exposures
-    return mh.Contrast(
-        [profiles.add(first=each, first_at=high)], [profiles.add(first=each, first_at=low)]
-    )
-
-
 EXTREMES = mh.Estimand("extremes", ("exposure",), lambda fitted: True, extremes, scored=True)
 
 
@@ -203,7 +191,7 @@ def test_every_hook_is_explained_and_called(offer, load_cohort):
         methods=lambda: heard(
             "methods", [mh.MethodSpec("all", mh.OUTCOMES, capabilities="select")]
         ),
-        fit=lambda data: heard("fit", lines(data)),
+        fit=lambda data: heard("fit", fit_lines(data)),
         select=lambda data: heard("select", mh.selection(data, *[data.exposures[0] > 0] * 2)),
         score=lambda model, rows: heard("score", model.predict(rows)),
         survival_estimand=lambda rows, times, baseline: heard(

@@ -1,5 +1,3 @@
-import json
-
 import attrs
 import numpy as np
 import pandas as pd
@@ -9,12 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixhub as mh
+from helpers import fit_lines, reference_answers
 from mixhub.fitting.discrete_time import Periods
-from mixhub.numerics import Linear, Terms, fit_basis
-
-
-def stored(reference, name):
-    return json.loads((reference / "survival" / f"{name}.json").read_text())
 
 
 def tiny(time, event, **columns):
@@ -25,8 +19,8 @@ def tiny(time, event, **columns):
 @pytest.mark.parametrize(
     "rule", ["quantile_bins", "more_bins", "given_edges", "every_distinct_time"]
 )
-def test_the_published_expansion_matches_r(reference, rule):
-    answers = stored(reference, "person_period")
+def test_the_published_expansion_matches_r(rule):
+    answers = reference_answers("survival/person_period.json")
     data, expected = tiny(**answers["tiny_input"]), answers["tiny"][rule]
     counted = "bins" in rule
     bins = expected["arguments"]["K"] if counted else tuple(expected["bin_upper_edges"])
@@ -55,13 +49,13 @@ def cloglog(data):
 
 
 @pytest.mark.parametrize(("method", "link"), [("glm", "logit"), ("cloglog", "cloglog")])
-def test_published_estimands_match_r(reference, load_cohort, offer, method, link):
-    registry = offer("cloglog", "binary", fit=cloglog)
+def test_published_estimands_match_r(load_cohort, offer, method, link):
+    registry = offer("cloglog", outcomes="binary", fit=cloglog)
     fit = mh.fit(method, load_cohort(), time_recipe="published", registry=registry)
     found = fit.effects(intervals=False).sel(stat="estimate")
     found = found.sel(scale=["hazard_ratio", "survival_difference"])
     ours = np.vstack([found["mixture"], found["single"], found["interaction"].sel(pair="x1:x3")])
-    expected = stored(reference, "discrete_glm")["fits"][link]["estimands"].values()
+    expected = reference_answers("survival/discrete_glm.json")["fits"][link]["estimands"].values()
     np.testing.assert_allclose(ours, [[each["hr"], each["spd"]] for each in expected], rtol=1e-6)
 
 
@@ -90,9 +84,7 @@ def test_the_default_recovers_the_truth_under_heavy_censoring_and_entry(offer, c
     time = np.minimum(failure, censoring).clip(max=3)
     table = pd.DataFrame({"x": x, "entry": entry, "t": time, "d": failure == time})
     data = mh.load(table, time="t", event="d", entry="entry", exposures=["x"])
-    registry = offer(
-        "learner", "binary", capabilities, fit=lambda data: fit_basis(Terms(Linear.of(data)), data)
-    )
+    registry = offer("learner", outcomes="binary", capabilities=capabilities, fit=fit_lines)
     fit = mh.fit("learner", data, seed=1, time_bins=10, registry=registry)
     found = fit.effects(low={"x": 0}, high={"x": 1}, time=1.0)["mixture"].to_numpy()
     rate = np.exp(0.7)

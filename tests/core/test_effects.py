@@ -13,6 +13,7 @@ import xarray as xr
 from scipy import special, stats
 
 import mixhub as mh
+from helpers import NormalPosterior, fit_lines
 from mixhub.numerics import Linear, Products, QuantileScores, Terms, fit_basis
 
 EXPOSURES = ["x1", "x2", "x5", "x8"]
@@ -46,19 +47,12 @@ def predicts_only(data):
     return PredictsOnly(inner, inner.link)
 
 
-@attrs.frozen
-class NormalPosterior(PredictsOnly):
+class AdditivePosterior(NormalPosterior):
     additive = True
-
-    def predict_draws(self, rows):
-        rng, inner = np.random.default_rng(0), self.inner
-        draws = rng.multivariate_normal(inner.coefficients, inner.covariance, 2000)
-        return draws @ inner.gradient(rows).T
 
 
 def normal_posterior(data):
-    inner = fit_basis(Terms(Linear.of(data)), data)
-    return NormalPosterior(inner, inner.link)
+    return AdditivePosterior(fit_lines(data), np.random.default_rng(0), 2000)
 
 
 def test_a_linear_mixture_effect_is_the_t_interval_of_its_contrast(glm_table, load_glm):
@@ -176,8 +170,10 @@ def test_an_estimand_is_withheld_whatever_the_source_of_intervals(load_glm, offe
     assert forced["single"].sel(stat="lower").notnull().all()
 
 
-class Spiked(NormalPosterior):
+class Spiked(PredictsOnly):
     """Half its draws leave the first exposure out."""
+
+    additive = True
 
     def predict_draws(self, rows):
         slope = np.arange(1000) % 2 * 0.3

@@ -1,8 +1,5 @@
 """Direct and indirect effects, against R, closed forms and the bootstrap."""
 
-import json
-import types
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import mixhub as mh
+from helpers import NormalPosterior, load_logged, reference_answers
 from mixhub.estimands import mediation
 from mixhub.numerics import Covariates, Linear, Tensor, Terms, fit_basis
 
@@ -24,13 +22,12 @@ def table(reference):
 
 
 @pytest.fixture(scope="module")
-def answers(reference):
-    return json.loads((reference / "questions" / "answers.json").read_text())["mediation"]
+def answers():
+    return reference_answers("questions/answers.json")["mediation"]
 
 
 def load(table, outcome="y", **options):
-    columns = {"exposures": "x?", "log_exposures": True, "covariates": ["age", "smoke"]}
-    return mh.load(table, outcome=outcome, **columns | {"mediator": "m"} | options)
+    return load_logged(table, outcome, **{"mediator": "m"} | options)
 
 
 def ask(data, method="glm", **options):
@@ -129,13 +126,7 @@ def test_a_few_calibrated_rows_stand_for_the_cohort(table, monkeypatch):
 def test_draws_agree_with_the_delta_method(table, offer):
     def posterior(data, context):
         terms = Terms(Linear.of(data), Tensor(Linear.of(data), Covariates.of(data, False, "")))
-        model = fit_basis(terms, data)
-        drawn = context.rng.multivariate_normal(model.coefficients, model.covariance, 1000)
-        return types.SimpleNamespace(
-            link=model.link,
-            predict=model.predict,
-            predict_draws=lambda rows: drawn @ model.gradient(rows).T,
-        )
+        return NormalPosterior(fit_basis(terms, data), context.rng, 1000)
 
     data, registry = load(table, "y_binary"), offer("drawn", capabilities="draws", fit=posterior)
     found = mh.fit("drawn", data, seed=1, registry=registry).effects(estimands=["mediation"])

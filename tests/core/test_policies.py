@@ -1,6 +1,5 @@
 """Policies, against R, closed forms and known truth."""
 
-import json
 import types
 
 import numpy as np
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import mixhub as mh
+from helpers import load_logged, reference_answers
 from mixhub.cli import values
 from mixhub.estimands import policy_effects, population
 from mixhub.numerics import Linear, Products, Terms, fit_basis
@@ -26,13 +26,8 @@ def table(reference):
 
 
 @pytest.fixture(scope="module")
-def answers(reference):
-    return json.loads((reference / "questions" / "answers.json").read_text())["policy"]
-
-
-def load(table, outcome="y", **options):
-    columns = {"exposures": "x?", "log_exposures": True, "covariates": ["age", "smoke"]}
-    return mh.load(table, outcome=outcome, **columns | options)
+def answers():
+    return reference_answers("questions/answers.json")["policy"]
 
 
 def ask(fit, policies=CUT, **options):
@@ -52,7 +47,7 @@ def true_form(data):
 def test_effects_and_population_errors_match_r(table, answers, offer, kind, form):
     registry = offer("true_form", capabilities="gradient", fit=true_form)
     method = "glm" if form == "linear" else form
-    found = ask(mh.fit(method, load(table, OUTCOMES[kind]), registry=registry), POLICIES)
+    found = ask(mh.fit(method, load_logged(table, OUTCOMES[kind]), registry=registry), POLICIES)
     for name, known in answers[kind][form].items():
         effect = found["policy_effect"].sel(policy=name).to_pandas()
         assert effect.at["difference", "estimate"] == pytest.approx(known["difference"], abs=1e-6)
@@ -66,7 +61,7 @@ def test_effects_and_population_errors_match_r(table, answers, offer, kind, form
 
 @pytest.mark.parametrize("kind", OUTCOMES)
 def test_corrected_ensemble_agrees_with_lmtp_and_covers_the_truth(table, answers, kind):
-    data = load(table, OUTCOMES[kind])
+    data = load_logged(table, OUTCOMES[kind])
     found = ask(mh.fit("super_learner", data, learners=["glm", "mars"], folds=3, seed=1), POLICIES)
     assert "doubly robust" in found["policy_interval"].item()
     for name, known in answers[kind]["lmtp"].items():
@@ -83,7 +78,7 @@ def test_correction_rescues_a_learner_that_ignores_the_exposures(table, answers,
         return fit_basis(Terms(), data, intervals=False)
 
     fit = mh.fit(
-        "blind", load(table), registry=offer("blind", capabilities="shrinks", fit=intercept)
+        "blind", load_logged(table), registry=offer("blind", capabilities="shrinks", fit=intercept)
     )
     effect, known = cut(fit), answers["continuous"]["true_form"]["cut_all_20_percent"]
     assert effect["shrunken"] == 0
@@ -96,7 +91,7 @@ def test_correction_rescues_a_learner_that_ignores_the_exposures(table, answers,
 @given(times=st.floats(0.2, 3), cap=st.floats(0.5, 4), logged=st.booleans())
 def test_a_policy_is_the_mean_score_of_the_changed_table(table, times, cap, logged):
     rows = table[:150]
-    fit = mh.fit("glm", load(rows, log_exposures=logged))
+    fit = mh.fit("glm", load_logged(rows, log_exposures=logged))
     changed = rows.assign(x1=(rows["x1"] * times).clip(upper=cap))
     policy = {"cut": {"cap": {"x1": cap}, "times": {"x1": times}}}
     expected = float((fit.score(changed) - fit.score()).mean())
@@ -107,7 +102,7 @@ def test_linear_cut_under_a_design_and_imputation_is_a_sum_of_slopes(table):
     rng, rows = np.random.default_rng(1), table[:400].copy()
     rows["w"], rows["psu"] = rng.uniform(1, 5, 400), np.arange(400) // 10
     rows.loc[rng.random(400) < 0.2, "x2"] = np.nan
-    data = load(rows, weights="w", clusters="psu", missing="impute", imputations=3)
+    data = load_logged(rows, weights="w", clusters="psu", missing="impute", imputations=3)
     fit = mh.fit("glm", data, seed=1)
     doubling = fit.effects(estimands=["mixture_doubling"])["mixture_doubling"].squeeze().to_series()
     halving = cut(fit, policies={"cut": {"times": 0.5}})
@@ -124,7 +119,7 @@ def test_draws_carry_the_error_of_having_these_people(table, offer):
         def predict_draws(self, rows):
             return np.tile(self.predict(rows), (1000, 1))
 
-    data = load(table)
+    data = load_logged(table)
     fit = mh.fit("known", data, registry=offer("known", capabilities="draws", fit=lambda: Known()))
     x1 = data.exposures[:, 0]
     changes = (x1 + np.log(0.8)) ** 2 - x1**2
@@ -137,7 +132,9 @@ def test_survival_agrees_with_the_bootstrap_and_does_not_depend_on_parts(table, 
     rng, rows = np.random.default_rng(3), table[:600]
     time = rng.exponential(1 / rows["x1"] / np.where(rows["smoke"] == "never", 1, 3))
     rows = rows.assign(time=time.clip(max=1.5), died=1 * (time < 1.5))
-    data = load(rows, None, time="time", event="died", covariates="age", baseline_strata="smoke")
+    data = load_logged(
+        rows, None, time="time", event="died", covariates="age", baseline_strata="smoke"
+    )
     fit, policies = mh.fit("cox", data, seed=1), {"cut": {"cap": {"x1": 1.0}}}
     whole = ask(fit, policies)
     resampled = ask(fit, policies, intervals="bootstrap", resamples=150)["policy_effect"]
@@ -152,22 +149,24 @@ def test_a_rate_is_over_all_person_time(table):
     rng = np.random.default_rng(2)
     rows = table[:500].assign(years=1 + table["x1"][:500])
     rows["events"] = rng.poisson(rows["years"] * 0.5 * rows["x1"] ** 0.5)
-    fit = mh.fit("glm", load(rows, "events", person_time="years", kind="count"))
+    fit = mh.fit("glm", load_logged(rows, "events", person_time="years", kind="count"))
     effect = ask(fit)["policy_effect"].sel(policy="cut", stat="estimate").to_series()
     observed = rows["events"].sum() / rows["years"].sum()
     assert effect["difference"] == pytest.approx(observed * (effect["ratio"] - 1))
 
 
 def test_each_level_has_the_effect_of_its_own_people(table):
-    found = ask(mh.fit("glm", load(table, modifier="smoke")), POLICIES)
-    alone = ask(mh.fit("glm", load(table[table["smoke"] == "never"], covariates="age")), POLICIES)
+    found = ask(mh.fit("glm", load_logged(table, modifier="smoke")), POLICIES)
+    alone = ask(
+        mh.fit("glm", load_logged(table[table["smoke"] == "never"], covariates="age")), POLICIES
+    )
     level = found["policy_effect_by_level"].sel(level="never")
     assert_allclose(level.sel(stat="estimate"), alone["policy_effect"].sel(stat="estimate"))
 
 
 def test_a_policy_that_leaves_the_data_says_so(table):
     policies = {**CUT, "ban": {"times": 0.01}, "idle": {"cap": 1e6}}
-    found = ask(mh.fit("glm", load(table)), policies)
+    found = ask(mh.fit("glm", load_logged(table)), policies)
     outside = found["policy_outside"].to_series()
     assert outside["cut"] < 0.05 and outside["ban"] > 0.99 and outside["idle"] == 0
     assert "'ban' moves 100%" in found.attrs["cautions"] and "'cut'" not in found.attrs["cautions"]
@@ -175,7 +174,7 @@ def test_a_policy_that_leaves_the_data_says_so(table):
 
 
 def test_rank_methods_decline(table):
-    data = load(table[:200])
+    data = load_logged(table[:200])
     with pytest.raises(mh.NotApplicable, match="ranks"):
         ask(mh.fit("qgcomp", data))
     result = mh.compare(data, ["glm", "qgcomp"], splits=0, workers=1, policies=POLICIES)
@@ -189,14 +188,14 @@ def test_only_a_comparison_of_positive_exposures_gives_the_cut_unasked(table):
         methods = ["glm", mh.method("forest", trees=10)]
         return mh.compare(data, methods, splits=0, workers=1, **options)
 
-    data = load(table[:200])
+    data = load_logged(table[:200])
     given = compare(data)["policy_effect"].sel(policy="20% cut", scale="difference")
     assert_allclose(given.sel(model="glm"), cut(mh.fit("glm", data)))
     assert given.sel(model="forest").isnull().all()
     assert "policy_effect" not in compare(data, policies={})
     assert "policy_effect" not in mh.fit("glm", data).effects()
     centred = table[:200].assign(x1=np.log(table["x1"]))
-    assert "policy_effect" not in compare(load(centred, log_exposures=False))
+    assert "policy_effect" not in compare(load_logged(centred, log_exposures=False))
 
 
 @pytest.mark.parametrize(
@@ -213,7 +212,7 @@ def test_only_a_comparison_of_positive_exposures_gives_the_cut_unasked(table):
 )
 def test_a_faulty_policy_is_named(table, policies, message):
     with pytest.raises(mh.MixhubError, match=message):
-        mh.compare(load(table[:100]), ["glm"], policies=policies)
+        mh.compare(load_logged(table[:100]), ["glm"], policies=policies)
 
 
 def test_policies_on_the_command_line():

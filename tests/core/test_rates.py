@@ -1,7 +1,5 @@
 """Counts with person-time, against R and against what the Poisson likelihood implies."""
 
-import json
-
 import attrs
 import numpy as np
 import pandas as pd
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import mixhub as mh
-from mixhub.numerics import Linear, Terms, fit_basis
+from helpers import fit_lines, mixture_effect, reference_answers, smoking_in_order
 from mixhub.numerics.likelihoods import RateLikelihood
 from mixhub.testing import check_method
 
@@ -21,21 +19,16 @@ ORDER = [0, 4, 5, 6, 7, 8, 1, 2, 3]  # Of R's terms among ours.
 
 @pytest.fixture(scope="module")
 def table(reference):
-    table = pd.read_csv(reference / "outcomes" / "rates.csv")
-    return table.assign(smoke=pd.Categorical(table["smoke"], ["never", "former", "current"]))
+    return smoking_in_order(pd.read_csv(reference / "outcomes" / "rates.csv"))
 
 
 @pytest.fixture(scope="module")
-def answers(reference):
-    return json.loads((reference / "outcomes" / "answers.json").read_text())
+def answers():
+    return reference_answers("outcomes/answers.json")
 
 
 def load(table, **options):
     return mh.load(table, **{"outcome": "count", "person_time": "person_years", **ROLES, **options})
-
-
-def mixture(fit, **options):
-    return fit.effects(estimands=["mixture"], **options)["mixture"]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +45,7 @@ def test_fits_match_r(table, answers, method, peer):
     se = np.sqrt(np.diag(wanted["cov"]))
     gap = fit.model.covariance[np.ix_(ORDER, ORDER)] - wanted["cov"]
     assert np.abs(gap / np.outer(se, se)).max() < 1e-6
-    effect = mixture(fit, at={"smoke": "never"})
+    effect = mixture_effect(fit, at={"smoke": "never"})
     ratio = effect.sel(scale="ratio", stat=["estimate", "se"]).values
     assert [np.log(ratio[0]), ratio[1]] == pytest.approx(list(wanted["contrast"].values()))
     rate = wanted.get("rate", answers["poisson"]["rate"])
@@ -113,13 +106,15 @@ def test_every_count_method_allows_for_person_time(name):
         assert (fit.summary()["parameters"].sel(stat="estimate") > 0.1).all()
         return
     assert np.exp(fit.score().values) @ years == pytest.approx(counts.sum(), rel=0.05)
-    assert 1.2 < mixture(fit).sel(scale="ratio", stat="estimate") < 1.8  # The truth is 1.5.
+    assert 1.2 < mixture_effect(fit).sel(scale="ratio", stat="estimate") < 1.8  # The truth is 1.5.
 
 
 @pytest.mark.parametrize("name", ["glm", "enet", "spike_slab", "negative_binomial"])
 def test_the_unit_of_time_changes_only_differences(table, name):
     years, days = (
-        mixture(mh.fit(name, load(table.assign(person_years=table.person_years * unit)), seed=1))
+        mixture_effect(
+            mh.fit(name, load(table.assign(person_years=table.person_years * unit)), seed=1)
+        )
         for unit in (1, 365)
     )
     limits = {"stat": ["estimate", "lower", "upper"]}
@@ -128,30 +123,17 @@ def test_the_unit_of_time_changes_only_differences(table, name):
     )
 
 
-def test_a_method_that_knows_nothing_of_rates_is_declined(table):
-    class Plain:
-        @mh.hookimpl
-        def mixhub_methods(self):
-            return [mh.MethodSpec("plain", mh.OUTCOMES, capabilities="weights")]
-
-    registry = mh.Registry()
-    registry.register(Plain())
+def test_a_method_that_knows_nothing_of_rates_is_declined(table, offer):
+    registry = offer("plain", capabilities="weights")
     with pytest.raises(mh.NotApplicable, match=r"person-time.*negative_binomial"):
         mh.fit("plain", load(table), registry=registry)
 
 
-def test_the_check_catches_a_false_claim_to_fit_rates():
-    class Careless:
-        @mh.hookimpl
-        def mixhub_methods(self):
-            return [mh.MethodSpec("careless", "count", capabilities="person_time")]
+def test_the_check_catches_a_false_claim_to_fit_rates(offer):
+    def careless(data):
+        return fit_lines(attrs.evolve(data, person_time=None))
 
-        @mh.hookimpl
-        def mixhub_fit(self, data):
-            return fit_basis(Terms(Linear.of(data)), attrs.evolve(data, person_time=None))
-
-    registry = mh.Registry()
-    registry.register(Careless())
+    registry = offer("careless", careless, "person_time", "count")
     check_method("glm", checks="honours_person_time")
     with pytest.raises(AssertionError, match="followed briefly"):
         check_method("careless", checks="honours_person_time", registry=registry)
@@ -217,7 +199,7 @@ def test_zero_inflated_maximises_its_likelihood(distribution):
         at = np.quantile(x, [0.25, 0.75])
         return np.diff(p[2] + p[3] * at + special.log_expit(-p[0] - p[1] * at))[0]
 
-    slope, found = optimize.approx_fprime(best, log_ratio), mixture(fit).sel(scale="ratio")
+    slope, found = optimize.approx_fprime(best, log_ratio), mixture_effect(fit).sel(scale="ratio")
     assert np.log(found.sel(stat="estimate")) == pytest.approx(log_ratio(best), abs=1e-4)
     assert found.sel(stat="se") == pytest.approx(np.sqrt(slope @ covariance @ slope), rel=1e-3)
 

@@ -1,7 +1,6 @@
 """Matched sets, start-stop rows, case-cohort samples and competing risks."""
 
 import json
-from pathlib import Path
 
 import attrs
 import numpy as np
@@ -9,13 +8,14 @@ import pandas as pd
 import pytest
 
 import mixhub as mh
+from helpers import REFERENCE, covariance_gap, mixture_effect, reference_answers, smoking_in_order
 from mixhub.contract.registry import default_registry
 from mixhub.fitting.competing import competing_causes
 from mixhub.fitting.context import Context
 from mixhub_scenarios.risk_sets import simulate
 
-FOLDER = Path(__file__).parents[1] / "reference" / "risk_sets"
-ANSWERS = json.loads((FOLDER / "answers.json").read_text(encoding="utf-8"))
+FOLDER = REFERENCE / "risk_sets"
+ANSWERS = reference_answers("risk_sets/answers.json")
 EXPOSURES = ["x1", "x2", "x3", "x4", "x5"]
 TERMS = [*EXPOSURES, "age", "smoke[former]", "smoke[current]"]
 METALS = [f"URXU{metal}" for metal in ["BA", "CD", "CO", "CS", "MO", "PB", "SB", "TL", "TU", "UR"]]
@@ -30,8 +30,7 @@ ROLES = {
 
 
 def table_of(name):
-    table = pd.read_csv(FOLDER / f"{name}.csv")
-    return table.assign(smoke=pd.Categorical(table["smoke"], ["never", "former", "current"]))
+    return smoking_in_order(pd.read_csv(FOLDER / f"{name}.csv"))
 
 
 def load(name, table=None, **changes):
@@ -39,16 +38,10 @@ def load(name, table=None, **changes):
     return mh.load(table_of(name) if table is None else table, **usual | ROLES[name] | changes)
 
 
-def mixture(fit, **options):
-    return fit.effects(estimands=["mixture"], **options)["mixture"]
-
-
 def assert_same_fit(model, answer, terms=TERMS):
     order = [model.names.index(term) for term in terms]
-    se = np.sqrt(np.diag(answer["cov"]))
     np.testing.assert_allclose(model.coefficients[order], answer["coef"], atol=1e-6)
-    gap = (model.covariance[np.ix_(order, order)] - answer["cov"]) / np.outer(se, se)
-    assert np.abs(gap).max() < 1e-6
+    assert covariance_gap(model.covariance[np.ix_(order, order)], answer["cov"]) < 1e-6
 
 
 @pytest.mark.parametrize(
@@ -67,7 +60,7 @@ def assert_same_fit(model, answer, terms=TERMS):
 def test_coefficients_covariance_and_contrast_are_rs(name, method, answer, scale):
     fit = mh.fit(method, load(name))
     assert_same_fit(fit.model, ANSWERS[answer])
-    estimate, se = mixture(fit).sel(scale=scale, stat=["estimate", "se"]).values
+    estimate, se = mixture_effect(fit).sel(scale=scale, stat=["estimate", "se"]).values
     expected = ANSWERS[answer]["contrast"]
     np.testing.assert_allclose([np.log(estimate), se], list(expected.values()), atol=1e-6)
 
@@ -132,7 +125,7 @@ def test_the_real_data_give_rs_answers(public_data):
         assert_same_fit(mh.fit(method, deaths).model, real["fits"][fit], terms)
     incidence = real["cumulative_incidence"]["cause_specific_breslow"]
     at = {"RIDRETH1": 1, "RIAGENDR": 2}
-    found = mixture(mh.fit("cox", deaths, ties="breslow"), time=real["times"], at=at)
+    found = mixture_effect(mh.fit("cox", deaths, ties="breslow"), time=real["times"], at=at)
     np.testing.assert_allclose(
         found.sel(scale="incidence_difference", stat="estimate"),
         np.subtract(incidence["all_75"], incidence["all_25"]),
@@ -172,7 +165,9 @@ def test_sets_without_a_case_or_a_control_are_counted_and_matching_factors_left_
         "In a matched set without a control (1 sets)": 2,
     }
     fit = mh.fit("glm", data)
-    np.testing.assert_allclose(mixture(fit), mixture(mh.fit("glm", load("matched_pairs", table))))
+    np.testing.assert_allclose(
+        mixture_effect(fit), mixture_effect(mh.fit("glm", load("matched_pairs", table)))
+    )
     assert np.isfinite(fit.effects()["mixture_modification_p"]).all()
 
 
@@ -217,8 +212,8 @@ def test_the_listing_says_who_takes_matched_sets_and_the_rest_decline():
 def test_intervals_after_shrinkage_have_the_exact_likelihood(method):
     """Efron's approximation would lose a quarter of the effect in these sets."""
     data = simulate(np.random.default_rng(0), design="several_cases", n=1000).data
-    exact = mixture(mh.fit("glm", data)).sel(scale="odds_ratio", stat="estimate")
-    own = mixture(mh.fit(method, data, seed=1)).sel(scale="odds_ratio")
+    exact = mixture_effect(mh.fit("glm", data)).sel(scale="odds_ratio", stat="estimate")
+    own = mixture_effect(mh.fit(method, data, seed=1)).sel(scale="odds_ratio")
     assert abs(np.log(own.sel(stat="estimate") / exact)) < own.sel(stat="se")
 
 
@@ -248,7 +243,7 @@ def test_the_incidences_sandwich_is_the_infinitesimal_jackknife(method):
 
     def difference(weights, **options):
         fit = mh.fit(method, attrs.evolve(data, weights=weights))
-        return mixture(fit, time=7, **options).sel(scale="incidence_difference")
+        return mixture_effect(fit, time=7, **options).sel(scale="incidence_difference")
 
     own = difference(data.weights)
     nudged = [difference(1 + 1e-5 * (data.unit == k), intervals=False) for k in range(12)]
@@ -263,7 +258,7 @@ def test_rare_causes_share_a_fit_and_too_few_cost_only_the_incidence():
     causes = competing_causes(load("competing", table, competing=[2, 3, 4]))
     assert [each.outcome.sum() for each in causes] == [95, 130]
     fit = mh.fit("cox", load("competing", table, competing=4))
-    found = mixture(fit).sel(stat="lower")
+    found = mixture_effect(fit).sel(stat="lower")
     assert np.isfinite(found.sel(scale="hazard_ratio"))
     assert np.isnan(found.sel(scale="incidence_difference")) and "no incidence" in fit.notes[-1]
 

@@ -1,20 +1,18 @@
 """Survival estimands against R's survival package, closed forms and resampling."""
 
-import json
 import types
 
-import attrs
 import numpy as np
 import pytest
 
 import mixhub as mh
+from helpers import NormalPosterior, fit_lines, reference_answers
 from mixhub.fitting import discrete_time
-from mixhub.numerics import Linear, Terms, fit_basis
 
 
 @pytest.fixture(scope="module")
-def coxph(reference):
-    return json.loads((reference / "survival" / "coxph.json").read_text())["fits"]["efron"]
+def coxph():
+    return reference_answers("survival/coxph.json")["fits"]["efron"]
 
 
 def test_curves_and_their_errors_match_coxph(load_cohort, coxph):
@@ -79,23 +77,9 @@ def test_design_based_errors_are_the_infinitesimal_jackknifes(cohort_table, meth
     )
 
 
-@attrs.frozen
-class Posterior:
-    inner: object
-    link = "log"
-
-    def predict(self, rows):
-        return self.inner.predict(rows)
-
-    def predict_draws(self, rows):
-        rng, inner = np.random.default_rng(0), self.inner
-        draws = rng.multivariate_normal(inner.coefficients, inner.covariance, 1000)
-        return draws @ inner.gradient(rows).T
-
-
 def test_draws_carry_the_baselines_uncertainty(load_cohort, coxph, offer):
     def fit(data):
-        return Posterior(fit_basis(Terms(Linear.of(data)), data))
+        return NormalPosterior(fit_lines(data), np.random.default_rng(0), 1000)
 
     registry = offer("posterior", capabilities={"draws"}, fit=fit)
     found = mh.fit("posterior", load_cohort(), registry=registry).effects()

@@ -1,12 +1,11 @@
 """A repeated outcome's effects over time, its splits and its simulation."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import mixhub as mh
+from helpers import load_visits, reference_answers
 from mixhub.harness.study.planting import blinded, plant
 from mixhub.harness.study.within_subject import subject_correlation
 from mixhub_scenarios import repeated
@@ -17,22 +16,16 @@ def visits(reference):
     return pd.read_csv(reference / "repeated" / "repeated.csv")
 
 
-def load(table, outcome="y", **options):
-    usual = {"exposures": "x?", "covariates": ["age", "smoke"], "log_exposures": True}
-    design = {"subject": "id", "visit": "time", "repeated": True}
-    return mh.load(table, outcome=outcome, **usual | design | options)
-
-
 def numbers(effect):
     return effect.isel(scale=0).sel(stat=["estimate", "se"]).values
 
 
 @pytest.mark.parametrize("average", [False, True])
-def test_the_change_over_time_is_the_contrast_of_lmers_slopes(reference, visits, average):
-    answers = json.loads((reference / "repeated" / "answers.json").read_text())
+def test_the_change_over_time_is_the_contrast_of_lmers_slopes(visits, average):
+    answers = reference_answers("repeated/answers.json")
     expected = answers["repeated.csv"]["lmer_slope"]
     level, change = (np.array([*expected[k].values()]) for k in ("contrast", "contrast_of_slopes"))
-    fit = mh.fit("mixed", load(visits), slope=True)
+    fit = mh.fit("mixed", load_visits(visits), slope=True)
     found = fit.effects(average=average)
     np.testing.assert_allclose(numbers(found["mixture_change"]), change, 1e-4)
     assert numbers(found["single_change"])[:, 0].sum() == pytest.approx(change[0], 1e-4)
@@ -43,7 +36,7 @@ def test_the_change_over_time_is_the_contrast_of_lmers_slopes(reference, visits,
 
 
 def test_any_model_with_products_gives_the_change_and_an_additive_one_none(visits):
-    data = load(visits, "y_binary", exposures="x1")
+    data = load_visits(visits, "y_binary", exposures="x1")
     fit = mh.fit("glm_mi", data, covariate_pairs=["time"])
     slope = fit.summary()["parameters"].sel(term="x1:time", stat="estimate")
     span = np.ptp(np.quantile(data.exposures, [0.25, 0.75]))
@@ -54,7 +47,7 @@ def test_any_model_with_products_gives_the_change_and_an_additive_one_none(visit
 def test_named_visits_each_get_the_effect_of_a_regression_on_their_rows(visits):
     table = visits.assign(time=np.where(visits.duplicated("id"), "later", "first"))
     table = table.drop_duplicates(["id", "time"])
-    data = load(table, exposures="x1", covariates=[], log_exposures=False)
+    data = load_visits(table, exposures="x1", covariates=[], log_exposures=False)
     fit = mh.fit("gee", data, slope=True, correlation="independence")
     found = fit.effects(low={"x1": 1}, high={"x1": 2})
     assert "mixture_change" not in found
@@ -66,7 +59,7 @@ def test_named_visits_each_get_the_effect_of_a_regression_on_their_rows(visits):
 def test_a_report_shows_the_change_and_marks_conditional_odds_ratios(visits, tmp_path):
     table = visits.assign(x2=visits["x2"].mask(visits["id"] % 20 == 0), older=visits["age"] > 45)
     options = {"missing": "impute", "imputations": 2, "modifier": "older", "covariates": []}
-    data = load(table, "y_binary", exposures=["x1", "x2"], **options)
+    data = load_visits(table, "y_binary", exposures=["x1", "x2"], **options)
     methods = [mh.method("mixed", slope=True, points=1), mh.method("gee", slope=True), "glm"]
     result = mh.compare(data, methods, splits=1, workers=1, seed=1)
     assert (result["status"] == "ok").all()
@@ -94,7 +87,7 @@ def test_a_planted_outcome_keeps_its_spread_and_its_correlation_within_subjects(
 
 def test_a_planted_ordinal_outcome_is_correlated_within_subjects(visits):
     rng = np.random.default_rng(0)
-    real = load(visits.assign(y=pd.qcut(visits["y"], 4, labels=list("abcd"))))
+    real = load_visits(visits.assign(y=pd.qcut(visits["y"], 4, labels=list("abcd"))))
     correlation = subject_correlation(real)
     planted = plant(blinded(real, rng), rng, "linear", 0.03, 3, correlation)
     assert correlation > 0.3
@@ -106,7 +99,7 @@ def test_advice_on_repeated_outcomes_allows_for_the_correlation(visits):
     """Exposures are fixed here, so independent noise would understate what can be detected."""
     options = {"replicates": 2, "seed": 1, "workers": 1, "progress": False}
     shuffled = visits.assign(y=np.random.default_rng(0).permutation(visits["y"]))
-    real, independent = (mh.advise(load(t), "mixed", **options) for t in (visits, shuffled))
+    real, independent = (mh.advise(load_visits(t), "mixed", **options) for t in (visits, shuffled))
     assert real["detectable"] > 1.3 * independent["detectable"]
 
 
@@ -122,7 +115,7 @@ def test_a_study_holds_each_odds_ratio_to_its_own_truth():
 
 def test_a_study_refuses_to_hold_out_part_of_a_subject(visits):
     def simulate(rng):
-        return mh.Simulation(load(visits.sort_values("time")), test=100)
+        return mh.Simulation(load_visits(visits.sort_values("time")), test=100)
 
     with pytest.raises(mh.MixhubError, match="whole people"):
         mh.study(mh.Scenario("late", simulate), "glm", replicates=2, workers=1)

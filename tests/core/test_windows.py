@@ -1,7 +1,5 @@
 """Exposure windows in every spelling, and through every existing method."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixhub as mh
+from helpers import reference_answers
 from mixhub.cli import main
 from mixhub.harness import lineup
 
@@ -21,8 +20,8 @@ LONG = {"exposures": CHEMICALS, "subject": "id", "visit": "visit", "windows": Tr
 
 
 @pytest.fixture(scope="module")
-def known(reference):
-    return json.loads((reference / "windows" / "answers.json").read_text())
+def known():
+    return reference_answers("windows/answers.json")
 
 
 @pytest.fixture(scope="module")

@@ -10,16 +10,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import mixhub as mh
-from mixhub.contract.registry import default_registry
 from mixhub.testing import check_method
 
-
-@pytest.fixture(autouse=True)
-def forget_wrapped():
-    before = set(default_registry().providers)
-    yield
-    for name in set(default_registry().providers) - before:
-        default_registry().unregister(name)
+pytestmark = pytest.mark.usefixtures("forget_wrapped")
 
 
 def test_a_wrapped_estimator_is_the_same_model_as_our_own(load_glm):

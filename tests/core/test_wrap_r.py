@@ -7,14 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import psutil
 import pytest
 
 import mixhub as mh
-from mixhub.contract.registry import default_registry
+from helpers import wait_until
 from mixhub.fitting import r_session
 from mixhub.testing import example_data
 
@@ -31,18 +30,15 @@ DATA = example_data("continuous")
 
 
 @pytest.fixture
-def wrapped(tmp_path):
+def wrapped(tmp_path, forget_wrapped):
     """Wraps a linear model whose fit begins with some R code."""
-    before = set(default_registry().providers)
 
     def wrap(first="", name="in_r", text=LINEAR, **options):
         file = tmp_path / "my méthod.R"
         file.write_text(text.replace("FIRST", first), encoding="utf-8")
         return mh.wrap_r(file, name, **options)
 
-    yield wrap
-    for name in set(default_registry().providers) - before:
-        default_registry().unregister(name)
+    return wrap
 
 
 def test_without_r_it_is_skipped_and_the_others_finish(wrapped, monkeypatch):
@@ -167,7 +163,7 @@ class Hanging:
         self.code = f"cat(Sys.getpid(), file = '{self.file.as_posix()}'); repeat Sys.sleep(1)"
 
     def pid(self):
-        assert soon(lambda: self.file.exists() and self.file.read_text()), "R did not start"
+        wait_until(lambda: self.file.exists() and self.file.read_text(), 60, "R did not start")
         return int(self.file.read_text())
 
     def has_ended(self):
@@ -177,20 +173,13 @@ class Hanging:
             return True
 
 
-def soon(holds):
-    deadline = time.monotonic() + 60
-    while not holds() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return holds()
-
-
 @pytest.mark.r
 @pytest.mark.slow
 def test_a_timeout_leaves_no_r(wrapped, tmp_path):
     hanging = Hanging(tmp_path)
     result = mh.compare(DATA, [wrapped(hanging.code)], splits=0, timeout=15)
     assert "timed out" in result["reason"].item()
-    assert soon(hanging.has_ended)
+    wait_until(hanging.has_ended)
 
 
 @pytest.mark.r
@@ -217,7 +206,8 @@ def test_a_crash_of_python_leaves_no_r_and_no_file(tmp_path):
             assert not hanging.has_ended() and list(scratch.iterdir())
         finally:
             python.kill()
-    assert soon(hanging.has_ended) and soon(lambda: not list(scratch.iterdir()))
+    wait_until(hanging.has_ended)
+    wait_until(lambda: not list(scratch.iterdir()))
 
 
 @pytest.mark.r

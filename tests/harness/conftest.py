@@ -1,5 +1,3 @@
-import types
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,24 +28,6 @@ def line():
 
 
 @pytest.fixture
-def registry():
-    return mh.Registry()
-
-
-@pytest.fixture
-def offer(registry):
-    """Register a one-method plugin from hook functions."""
-
-    def register(name, fit, capabilities=(), outcomes="continuous", **hooks):
-        spec = mh.MethodSpec(name, outcomes, capabilities=capabilities)
-        hooks = {"methods": lambda: [spec], "fit": fit, **hooks}
-        marked = {f"mixhub_{hook}": mh.hookimpl(function) for hook, function in hooks.items()}
-        registry.register(types.SimpleNamespace(**marked), name, replace=True)
-
-    return register
-
-
-@pytest.fixture
 def picker(offer):
     """Register a method that always selects the same exposures and pairs."""
 
@@ -56,6 +36,7 @@ def picker(offer):
             name,
             lambda data: Line(data, summary),
             {"select", "shrinks", *["pairs"] * (pairs is not None)},
+            replace=True,
             select=lambda data: mh.selection(data, selected, selected, pairs, pairs),
         )
 

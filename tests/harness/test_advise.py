@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 import mixhub as mh
+from helpers import fit_lines
 from mixhub.harness.study.planting import SHAPES, blinded, plant
-from mixhub.numerics import Linear, Terms, fit_basis
 
 
 def advise(data, methods="glm", **options):
@@ -58,7 +58,7 @@ def test_greedy_selector_and_narrow_interval_are_not_trusted(
     glm_table, offer, picker, registry, tmp_path
 ):
     def narrow(data):
-        model = fit_basis(Terms(Linear.of(data)), data)
+        model = fit_lines(data)
         model.covariance[:] /= 50
         return model
 
@@ -70,7 +70,7 @@ def test_greedy_selector_and_narrow_interval_are_not_trusted(
     count = len(data.exposure_names)
     picker("greedy", [1] * count, [1] * len(data.pairs))
     offer("narrow", narrow, "gradient")
-    offer("careful", lambda data: fit_basis(Terms(Linear.of(data)), data), "select", select=careful)
+    offer("careful", fit_lines, "select", select=careful)
     methods = ["greedy", "narrow", "careful"]
     result = advise(data, methods, replicates=15, effect_size=0.2, registry=registry)
     assert result["recommended"].values.tolist()[:2] == ["careful", ""]

@@ -64,7 +64,7 @@ def test_changed_code_is_not_reused_even_inside_another_method(fits, offer, line
             model.coefficients += shift
             return model
 
-        offer("inner", fit, "shrinks")
+        offer("inner", fit, "shrinks", replace=True)
 
     offer("outer", lambda data, context: context.fit("inner", data).model, "shrinks")
     counts = []
@@ -189,7 +189,9 @@ def test_a_changed_truth_or_metric_is_not_reused(fits, linear, offer, line):
     counts = []
     for value in 1.0, 1.0, 2.0:
         metric = mh.Metric("mine", lambda held, value=value: value, "continuous")
-        offer("other", lambda data: line(data), metrics=lambda metric=metric: [metric])
+        offer(
+            "other", lambda data: line(data), metrics=lambda metric=metric: [metric], replace=True
+        )
         counts.append(fits())
     assert counts == [2, 0, 2]
 

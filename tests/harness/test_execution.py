@@ -18,17 +18,11 @@ import xarray as xr
 from threadpoolctl import threadpool_info
 
 import mixhub as mh
+from helpers import wait_until
 from mixhub.estimands.question import Question
 from mixhub.fitting.apart import Imputed
 from mixhub.harness.execution import runner as execution
 from mixhub.harness.execution import workers
-
-
-def wait_until(holds, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def process(registry, data, **options):
@@ -229,7 +223,7 @@ def test_unguarded_script_shows_progress_and_takes_its_workers_with_it(tmp_path,
         return condition
 
     try:
-        wait_until(lambda: watched(list(tmp_path.glob("*.pid"))))
+        wait_until(lambda: watched(list(tmp_path.glob("*.pid"))), 120)
         worker = psutil.Process(int(next(tmp_path.glob("*.pid")).stem))
         assert worker.pid != script.pid
         script.send_signal(getattr(signal, ending))
@@ -331,7 +325,7 @@ def test_workers_share_a_methods_imputations(
         if os.getpid() != here and len(data) == len(gaps):
             with (fitted / str(os.getpid())).open("a") as file:
                 file.write("x")
-            wait_until(lambda: len(list(fitted.iterdir())) > 1)  # Two imputations at once.
+            wait_until(lambda: len(list(fitted.iterdir())) > 1, 120)  # Two imputations at once.
         return line(data)
 
     def careless(data):

@@ -1,8 +1,6 @@
 """Results that mixhub 0.1.0 saved, from reference/make_version_1.py."""
 
 import contextlib
-import html
-import re
 import zipfile
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pytest
 import xarray as xr
 
 import mixhub as mh
+from helpers import page_words
 from mixhub.reporting.document import Drawn
 from mixhub.results.view import NothingToShow
 
@@ -40,7 +39,7 @@ def reported(tmp_path, monkeypatch):
     def words(result):
         mh.report(result, tmp_path / "report.docx")
         mh.report(result, path := tmp_path / "report.html")
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", path.read_text("utf-8"))).split())
+        return " ".join(page_words(path).split())
 
     monkeypatch.setattr(Drawn, "of", undrawn)
     return words

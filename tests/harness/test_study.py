@@ -39,7 +39,7 @@ def ranks(offer):
     def fit(data):
         return fit_basis(Terms(QuantileScores.of(data, 4)), data)
 
-    offer("ranks", fit, {"ranks", "gradient"}, mh.OUTCOMES)
+    offer("ranks", fit, {"ranks", "gradient"})
 
 
 def hazards(rng, n=300, shape=0.0):

@@ -10,22 +10,14 @@ import pytest
 import xarray as xr
 
 import mixhub as mh
+from helpers import extremes, fit_lines, plugin
 from mixhub.cli import summaries
-from mixhub.numerics import Linear, Terms, fit_basis
 from mixhub.reporting import findings
 from mixhub.reporting.comparison import sections
 from mixhub.results.view import View
 
 NAMES = ["x1", "x2"]
 GRID = [[1.0, -2.0, 0.5], [3.0, 0.0, 4.0]]
-
-
-def extremes(profiles):
-    low, high = profiles.percentile([0.05, 0.95])
-    each = profiles.exposures
-    return mh.Contrast(
-        [profiles.add(first=each, first_at=high)], [profiles.add(first=each, first_at=low)]
-    )
 
 
 def summary(method):
@@ -41,7 +33,7 @@ def summary(method):
 
 
 def fit(method, data):
-    line = fit_basis(Terms(Linear.of(data)), data)
+    line = fit_lines(data)
     members = {"link": line.link, "predict": line.predict, "summary": lambda: summary(method)}
     if method == "tail":
         members |= {"target": "quantile(0.9)", "predict": lambda rows: -line.predict(rows)}
@@ -57,16 +49,10 @@ def result(glm_table, tmp_path_factory):
     """Pooled over imputations, saved, and opened where the plugin is not registered."""
     methods = ["robust", "relative", "tail"]
     estimand = mh.Estimand("extremes", ("exposure",), bool, extremes, description="5th to 95th")
-    hooks = {
-        "mixhub_methods": lambda: [
-            mh.MethodSpec(name, "continuous", capabilities="shrinks") for name in methods
-        ],
-        "mixhub_fit": fit,
-        "mixhub_estimands": lambda: [estimand],
-    }
+    specs = [mh.MethodSpec(name, "continuous", capabilities="shrinks") for name in methods]
+    marking = plugin(methods=lambda: specs, fit=fit, estimands=lambda: [estimand])
     registry = mh.Registry()
-    plugin = types.SimpleNamespace(**{name: mh.hookimpl(hook) for name, hook in hooks.items()})
-    registry.register(plugin, "marking")
+    registry.register(marking, "marking")
     table = glm_table.assign(x1=glm_table["x1"].mask(glm_table.index % 20 == 0))
     data = mh.load(table, outcome="y", exposures=NAMES, missing="impute_exposures", imputations=2)
     options = {"splits": 0, "seed": 1, "workers": 1, "estimands": ["mixture", "extremes"]}

@@ -1,5 +1,4 @@
 import base64
-import html
 import io
 import os
 import re
@@ -13,6 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import mixhub as mh
+from helpers import page_words
 from mixhub.reporting.spreadsheets import write_csv
 
 OF_COMPARISONS = sorted(
@@ -30,13 +30,9 @@ def page(comparison, tmp_path_factory):
     return folder / "report.html"
 
 
-def words(page):
-    return html.unescape(re.sub(r"<[^>]*>", " ", page.read_text(encoding="utf-8")))
-
-
 def test_it_opens_with_the_finding_as_a_percent_change(comparison, page):
     ratio = comparison["mixture"].loc["glm", "ratio", "estimate"].item()
-    opening = words(page).partition("Participants")[0]
+    opening = page_words(page).partition("Participants")[0]
     assert f"the change in <script>$y$ is {100 * (ratio - 1):+.1f}%" in opening
     assert "cox was skipped" in opening and "a different estimand" in opening
     for part in (
@@ -47,7 +43,7 @@ def test_it_opens_with_the_finding_as_a_percent_change(comparison, page):
         "Keil",
         "Seed 1",
     ):
-        assert part in words(page)
+        assert part in page_words(page)
 
 
 def test_users_names_stay_text_in_the_page_and_its_figures(page, awkward):
@@ -110,13 +106,13 @@ def test_it_warns_of_a_profile_that_nobody_has(tmp_path):
         )
         result = mh.compare(data, ["glm"], splits=0, estimands=["mixture"])
         mh.report(result, tmp_path / "report.html")
-        assert ("outside the observed exposures" in words(tmp_path / "report.html")) == warned
+        assert ("outside the observed exposures" in page_words(tmp_path / "report.html")) == warned
 
 
 def test_a_comparison_in_which_nothing_ran_still_has_a_report(awkward_table, tmp_path):
     data = mh.load(awkward_table, outcome="event", exposures=["a:b"])
     mh.report(mh.compare(data, ["cox"], splits=1), tmp_path / "report.html")
-    assert "No method gave a mixture effect" in words(tmp_path / "report.html")
+    assert "No method gave a mixture effect" in page_words(tmp_path / "report.html")
 
 
 @pytest.mark.skipif(
@@ -156,11 +152,11 @@ def test_a_shared_interval_is_not_counted_as_agreement(awkward_table, awkward, t
     )
     result = mh.compare(data, ["lasso", "glm"], splits=0, seed=1, workers=1, estimands=["mixture"])
     mh.report(result, tmp_path / "report.html")
-    opening = words(tmp_path / "report.html").partition("Participants")[0]
+    opening = page_words(tmp_path / "report.html").partition("Participants")[0]
     assert "The methods agree" not in opening and "same model as that of glm" in opening
     assert "odds ratio of sex = 2" in opening
     mh.report(result.sel(model="lasso"), tmp_path / "report.html")
-    assert "by lasso" in words(tmp_path / "report.html")
+    assert "by lasso" in page_words(tmp_path / "report.html")
 
 
 def test_of_hundreds_of_exposures_the_leading_ones_are_drawn():
@@ -185,7 +181,7 @@ def test_over_five_hundred_exposures_are_described_and_the_report_says_what_is_n
     assert len(means) == 501
 
     mh.report(result, tmp_path / "report.html")
-    described = words(tmp_path / "report.html").split("Distribution of the exposures.")[1]
+    described = page_words(tmp_path / "report.html").split("Distribution of the exposures.")[1]
     shown, rest = described.split("101 more rows are in the result file.", 1)
     assert "x500" in shown
     assert "correlations are not given, nor are the characteristics by case status." in rest
@@ -202,4 +198,4 @@ def test_non_detects_in_cells_and_partial_logs_reach_the_methods_paragraph(awkwa
         "natural logarithms of lead.",
         "non-detects at limit / 2",
     ):
-        assert said in words(tmp_path / "report.html")
+        assert said in page_words(tmp_path / "report.html")

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from helpers import slopes
 from mixhub.numerics import CoxLikelihood, Likelihood
 
 KINDS = ["continuous", "binary", "count", "efron", "breslow"]
@@ -30,10 +31,6 @@ def example(kind, seed):
     return loss, design, rng.normal(size=30)
 
 
-def slopes(function, at, directions, h=1e-5):
-    return np.array([function(at + h * d) - function(at - h * d) for d in directions]) / (2 * h)
-
-
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @given(seeds)
 def test_partial_likelihood_follows_its_definition(ties, seed):
@@ -54,12 +51,12 @@ def test_partial_likelihood_follows_its_definition(ties, seed):
 @given(seeds)
 def test_derivatives_match_finite_differences(kind, seed):
     loss, design, eta = example(kind, seed)
-    assert_allclose(loss.derivatives(eta)[1], slopes(loss.loss, eta, np.eye(30)), atol=1e-6)
+    assert_allclose(loss.derivatives(eta)[1], slopes(loss.loss, eta), atol=1e-6)
     value, gradient, _ = loss.expansion(eta, design)
     assert_allclose(np.r_[value, gradient], np.hstack(loss.derivatives(eta)[:2]), atol=1e-10)
     hessian = slopes(lambda at: loss.derivatives(at)[1] @ design, eta, design.T)
     assert_allclose(loss.information(eta, design), hessian, atol=1e-5)
-    trace = slopes(lambda at: loss.information(at, design).trace(), eta, np.eye(30))
+    trace = slopes(lambda at: loss.information(at, design).trace(), eta)
     assert_allclose(loss.trace_gradient(eta, design), trace, atol=1e-5)
 
 
@@ -71,7 +68,7 @@ def test_a_rows_score_is_the_effect_of_its_weight(kind, seed):
     def score(log_factor):
         return -loss.reweighted(loss.weights * np.exp(log_factor)).derivatives(eta)[1] @ design
 
-    assert_allclose(loss.scores(eta, design), slopes(score, np.zeros(30), np.eye(30)), atol=1e-6)
+    assert_allclose(loss.scores(eta, design), slopes(score, np.zeros(30)), atol=1e-6)
 
 
 @given(seeds)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
+from helpers import slopes
 from mixhub.numerics import Likelihood, OrdinalLikelihood
 
 
@@ -17,30 +18,25 @@ def example(seed, levels=5, spread=1.0):
     return loss, design, spread * rng.normal(size=3)
 
 
-def slope(function, point, step=1e-5):
-    nudges = step * np.eye(len(point))
-    return np.array([function(point + h) - function(point - h) for h in nudges]) / (2 * step)
-
-
 @given(st.integers(0, 1000), st.integers(2, 7), st.sampled_from([0.3, 3.0]))
 def test_derivatives_are_those_of_the_profile(seed, levels, spread):
     loss, design, b = example(seed, levels, spread)
     eta, close = design @ b, {"rel": 1e-4, "abs": 1e-5}
     score = loss.scores(eta, design).sum(axis=0)
-    assert -score == pytest.approx(slope(lambda at: loss.loss(design @ at), b), **close)
-    information = slope(lambda at: loss.derivatives(design @ at)[1] @ design, b)
+    assert -score == pytest.approx(slopes(lambda at: loss.loss(design @ at), b), **close)
+    information = slopes(lambda at: loss.derivatives(design @ at)[1] @ design, b)
     assert loss.information(eta, design) == pytest.approx(information, **close)
     assert loss.hessian_product(eta)(design[:, 1]) @ design == pytest.approx(
         information[1], **close
     )
-    trace = slope(lambda at: loss.information(design @ at, design).trace(), b)
+    trace = slopes(lambda at: loss.information(design @ at, design).trace(), b)
     assert loss.trace_gradient(eta, design) @ design == pytest.approx(trace, **close)
 
 
 def test_a_rows_score_is_how_its_weight_moves_the_total():
     loss, design, b = example(0)
     eta = design @ b
-    moved = slope(lambda w: loss.reweighted(w).scores(eta, design).sum(axis=0), loss.weights)
+    moved = slopes(lambda w: loss.reweighted(w).scores(eta, design).sum(axis=0), loss.weights)
     assert loss.scores(eta, design) == pytest.approx(moved * loss.weights[:, None], abs=1e-6)
 
 

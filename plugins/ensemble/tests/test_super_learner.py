@@ -1,7 +1,6 @@
 """The Super Learner, with real learners and with toys whose answers are known."""
 
 import pickle
-import types
 
 import attrs
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import mixhub as mh
+from helpers import fit_lines, plugin
 from mixhub.numerics import Likelihood, Linear, Terms, fit_basis, likelihood
 from mixhub.testing import check_method, example_data
 from mixhub_ensemble._simplex import simplex_weights
@@ -33,9 +33,7 @@ def offering(capabilities=("weights", "entry", "baseline_strata"), **fits):
     registry = mh.Registry()
     for name, fit in fits.items():
         specs = [mh.MethodSpec(name, mh.OUTCOMES, capabilities=capabilities)]
-        hooks = {"mixhub_methods": lambda specs=specs: specs, "mixhub_fit": fit}
-        plugin = types.SimpleNamespace(**{k: mh.hookimpl(hook) for k, hook in hooks.items()})
-        registry.register(plugin, name)
+        registry.register(plugin(methods=lambda specs=specs: specs, fit=fit), name)
     return registry
 
 
@@ -71,7 +69,7 @@ def test_conforms():
 @given(seed=st.integers(0, 1000), wild=st.sampled_from([1, 30]), twin=st.booleans())
 def test_weights_meet_the_conditions_for_a_minimum(kind, seed, wild, twin):
     data, rng = example_data(kind), np.random.default_rng(seed)
-    truth = fit_basis(Terms(Linear.of(data)), data).predict(data)
+    truth = fit_lines(data).predict(data)
     predictions = truth + rng.normal(size=(5, len(data))) * rng.uniform(0.1, 1, (5, 1))
     predictions[0] *= wild
     predictions[1] = predictions[2] if twin else predictions[1]

@@ -11,6 +11,7 @@ from scipy import stats
 from statsmodels.discrete.discrete_model import Logit
 
 import mixhub as mh
+from helpers import load_glm_table
 from mixhub_functional._basis import basis_by_place
 
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "gflm.json").read_text())
@@ -27,9 +28,7 @@ STOPPED_EARLY = [f"binomial_{ordering}_Fourier_60" for ordering in ("CR-direct",
 
 def summarise(table, name, **options):
     case = REFERENCE["cases"][name]
-    covariates = {"covariates": ["age", "sex", "cat3"], "categorical": ["cat3"]}
-    rows = table[: case["first_rows"]]
-    data = mh.load(rows, outcome=case["outcome"], exposures=["x*"], **covariates)
+    data = load_glm_table(table[: case["first_rows"]], case["outcome"])
     options |= {"ordering": ORDERINGS[case["ordering"]], "basis": BASES[case["basis"]]}
     return case, mh.fit("gflm", data, n_basis=5, seed=1, **options).summary()
 

@@ -3,10 +3,7 @@ from pathlib import Path
 
 import pytest
 
-import mixhub as mh
-
-EXPOSURES = [f"x{j}" for j in range(1, 11)]
-COVARIATES = ["age", "sex", "cat3"]
+from helpers import GLM_OUTCOMES, load_glm_table
 
 
 @pytest.fixture(scope="session")
@@ -15,29 +12,12 @@ def peer():
 
 
 @pytest.fixture(scope="session")
-def of_kind(glm_table, cohort_table):
+def of_kind(glm_table, load_cohort):
     """Weighted, adjusted data of each kind; survival has ties, delayed entry and strata."""
 
     def load(kind):
         if kind == "survival":
-            return mh.load(
-                cohort_table,
-                time="time",
-                event="event",
-                entry="entry",
-                baseline_strata="stratum",
-                exposures=EXPOSURES[:5],
-                covariates=["age", "sex", "smoke"],
-                weights="weight",
-            )
-        outcome = {"continuous": "y", "binary": "yb", "count": "yc"}[kind]
-        return mh.load(
-            glm_table,
-            outcome=outcome,
-            kind=kind,
-            exposures=EXPOSURES,
-            covariates=COVARIATES,
-            weights="w",
-        )
+            return load_cohort(entry="entry", baseline_strata="stratum", weights="weight")
+        return load_glm_table(glm_table, GLM_OUTCOMES[kind], weights="w")
 
     return load

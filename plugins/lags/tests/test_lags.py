@@ -1,6 +1,5 @@
 import functools
 import itertools
-import json
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixhub as mh
+from helpers import reference_answers
 from mixhub.reporting import windows
 from mixhub.reporting.document import Document
 from mixhub.reporting.parts import Section
@@ -24,8 +24,8 @@ LAGGED = ["distributed_lag", "critical_windows"]
 
 
 @pytest.fixture(scope="module")
-def known(reference):
-    return json.loads((reference / "windows" / "answers.json").read_text())
+def known():
+    return reference_answers("windows/answers.json")
 
 
 def load(table, unit, outcome, **options):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mixhub as mh
+from helpers import load_glm_table
 
 GLMNET, GGLASSO, COX = (
     json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
@@ -33,14 +34,7 @@ def arranged(model, values, names):
 
 def glmnet_fit(name, table, **options):
     case = GLMNET["cases"][name]
-    data = mh.load(
-        table,
-        outcome=case["outcome"],
-        kind="count" if case["family"] == "poisson" else None,
-        exposures=EXPOSURES,
-        covariates=["age", "sex", "cat3"],
-        weights=case["weights"],
-    )
+    data = load_glm_table(table, case["outcome"], exposures=EXPOSURES, weights=case["weights"])
     method = "enet" if case["alpha"] < 1 else "lasso"
     if "pilot_ridge" in case:
         method, options = (

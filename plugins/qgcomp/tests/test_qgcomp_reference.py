@@ -9,21 +9,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mixhub as mh
+from helpers import load_glm_table
 
 FOLDER = Path(__file__).parent / "reference"
 CASES = json.loads((FOLDER / "qgcomp.json").read_text())["cases"]
 COX = json.loads((FOLDER / "qgcomp_cox.json").read_text())["fits"]
-OUTCOMES = {
-    "gaussian": ("y", "continuous"),
-    "binomial": ("yb", "binary"),
-    "poisson": ("yc", "count"),
-}
+OUTCOMES = {"gaussian": "y", "binomial": "yb", "poisson": "yc"}
 
 
 def load(table, family, **design):
-    outcome, kind = OUTCOMES[family]
-    covariates = {"covariates": ["age", "sex", "cat3"], "categorical": ["cat3"]}
-    return mh.load(table, outcome=outcome, kind=kind, exposures=["x*"], **covariates, **design)
+    return load_glm_table(table, OUTCOMES[family], **design)
 
 
 def psi(summary):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mixhub as mh
+from helpers import reference_answers
 
 WEIGHTED = {"weights": "weight", "weighted_quantiles": False}
 FITS = {
@@ -31,8 +32,8 @@ TERMS = {"smokeformer": "smoke[former]", "smokecurrent": "smoke[current]"}
 
 
 @pytest.fixture(scope="module")
-def coxph(reference):
-    return json.loads((reference / "survival" / "coxph.json").read_text())["fits"]
+def coxph():
+    return reference_answers("survival/coxph.json")["fits"]
 
 
 @pytest.fixture(params=FITS)

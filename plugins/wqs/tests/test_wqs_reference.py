@@ -8,23 +8,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mixhub as mh
+from helpers import load_glm_table
 from mixhub.numerics import QuantileScores, Terms
 from mixhub_wqs._weights import IndexProblem, fit_samples
 
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "gwqs.json").read_text())
 CASES = REFERENCE["cases"]
-KINDS = {"y": "continuous", "yb": "binary", "yc": "count"}
 FIVE = [f"train{k}" for k in range(1, 6)]
-
-
-def load(table, outcome):
-    covariates = {"covariates": ["age", "sex", "cat3"], "categorical": ["cat3"]}
-    return mh.load(table, outcome=outcome, kind=KINDS[outcome], exposures=["x*"], **covariates)
 
 
 def fit(table, outcome, direction="positive", splits=("train1",), **options):
     options |= {"training": [table[name].tolist() for name in splits], "interval": "holdout"}
-    return mh.fit("wqs", load(table, outcome), direction=direction, seed=1, **options)
+    return mh.fit("wqs", load_glm_table(table, outcome), direction=direction, seed=1, **options)
 
 
 def index(summary):
@@ -32,7 +27,7 @@ def index(summary):
 
 
 def training_problem(table, outcome):
-    data = load(table, outcome)
+    data = load_glm_table(table, outcome)
     problem = IndexProblem.of(data, Terms(QuantileScores.of(data, 4)), "efron")
     return problem.take(table["train1"].to_numpy() == 1)
 
@@ -43,7 +38,7 @@ def assert_within_seed_noise(found, expected):
 
 
 def test_scores_match(glm_table):
-    data = load(glm_table, "y")
+    data = load_glm_table(glm_table, "y")
     assert_array_equal(QuantileScores.of(data, 4)(data), REFERENCE["scores"])
 
 
