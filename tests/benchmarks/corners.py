@@ -24,7 +24,7 @@ def new_process(asked, side):
 
 def first_demo(asked, side):
     """With no compiled kernels, but with Python's bytecode and Matplotlib's fonts cached."""
-    python(asked, side, "-m", "mixhub", "demo")
+    python(asked, side, "-m", "mixhub", "demo", PYTHONDONTWRITEBYTECODE="")
     with tempfile.TemporaryDirectory() as kernels:
         demo = partial(python, asked, side, "-m", "mixhub", "demo", NUMBA_CACHE_DIR=kernels)
         return {"seconds": seconds(demo)}
