@@ -75,7 +75,9 @@ class DebiasedDraws:
     @cached_property
     def _corrections(self) -> Array:
         """``[draw, column]``."""
-        data, columns, mean = self.data, self._columns(self.data), self.shrunken.predict(self.data)
+        data, columns = self.data, self._columns(self.data)
+        held = self.shrunken.predict_draws(data.as_rows()) if len(data) <= _ROWS_AT_ONCE else None
+        mean = self.shrunken.predict(data) if held is None else held.mean(axis=0)
         score, weight = self._score_and_weight(mean)
         covariance = inverse = invert(columns.T * weight @ columns)
         if data.design.clustered:
@@ -83,7 +85,7 @@ class DebiasedDraws:
         steps = (score + weight * mean) @ columns
         for first in range(0, len(data), _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            draws = self.shrunken.predict_draws(data.as_rows().take(part))
+            draws = self.shrunken.predict_draws(data.as_rows().take(part)) if held is None else held
             steps = steps - draws * weight[part] @ columns[part]
         directions = root(covariance)
         noise = np.random.default_rng(self.seed).standard_normal((len(steps), len(directions)))
