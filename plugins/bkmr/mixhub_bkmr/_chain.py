@@ -23,6 +23,7 @@ from ._functions import Function
 from ._marginal import Accuracy, Exact, LowRank, Marginal, Noise
 from ._moves import Moves
 from ._prior import KernelState
+from ._surrogate import Surrogate
 
 EXACT_POINTS = 300  # Up to here the exact likelihood costs little more than the walks.
 EXACT_IF_NEEDED = 1500  # Points up to which the exact likelihood is affordable now and then.
@@ -31,7 +32,7 @@ SLICES = _probit.elliptical_slice, _probit.steepness_slice, _probit.elliptical_s
 
 @attrs.frozen(eq=False)
 class Tuning:
-    """What warm-up learns. It is shared by the chains, and fixed while draws are kept."""
+    """What warm-up learns. The chains share it. While draws are kept, only the moves change."""
 
     responses: Responses
     moves: Moves
@@ -41,6 +42,7 @@ class Tuning:
     steps: int  # in a walk
     sketch_size: int = 1000
     sketch: Points | None = None
+    corrected: bool = False  # Whether the surrogate adds the fit that its features miss.
     averaged: bool = False  # Record each Gaussian part's conditional mean, in place of a draw.
     all_slices: float = 1.0  # A probit iteration's chance of all the SLICES, and not just one.
 
@@ -48,6 +50,10 @@ class Tuning:
     def break_even(self) -> float:
         """The included inputs at which the surrogate costs as much as the exact likelihood."""
         return max((self.responses.design.n_points / 55) ** 2, 10)
+
+    @cached_property
+    def cheap(self) -> Surrogate:
+        return Surrogate(self.responses, self.surrogate, self.sketch, corrected=self.corrected)
 
     def walks_exactly(self, state: KernelState) -> bool:
         """Whether an exact target serves as its own surrogate at ``state``."""
@@ -81,7 +87,7 @@ class Trace:
         self.spacing = 1
         self.gaps: list[float] = []  # the change in the surrogate's error over each walk
         self.accepted = 0
-        self.evaluations: deque[Evaluation] = deque(maxlen=1500)  # the surrogate's latest
+        self.evaluations: deque[Evaluation] = deque(maxlen=3000)  # the surrogate's latest
         self.checks: list[float] = []  # errors of the low-rank log likelihood
         self.expansion = np.zeros(())  # the probit likelihood's, summed over some iterations
         self.remainders: list[float] = []  # at the same iterations
@@ -158,8 +164,7 @@ class SurrogateChain:
         tuning = self.tuning
         if tuning.walks_exactly(state):
             return Exact(tuning.responses, state).log_likelihood
-        cheap = LowRank(tuning.responses, state, tuning.surrogate, tuning.sketch, walking=True)
-        return cheap.log_likelihood
+        return tuning.cheap(state)
 
     def _target(self, state: KernelState) -> Marginal:
         if self.tuning.target is None:
@@ -190,7 +195,7 @@ class SurrogateChain:
 
         def surrogate(state: KernelState) -> float:
             if math.isfinite(value := self._surrogate(state)):
-                record.evaluations.append((state, value))
+                record.evaluations.append((*state, value))
             return value
 
         state, cheap = tuning.moves.walk(self.state, self.cheap, surrogate, steps, self.random)

@@ -54,7 +54,7 @@ class KernelDesign:
             probit,
         )
 
-    @property
+    @cached_property
     def n_points(self) -> int:
         return self.inputs.shape[1]
 

@@ -144,8 +144,9 @@ def _extend(
     """Fill ``out[feature]`` by Hermite's recurrence."""
     parent, axis, degree = steps[feature, 0], steps[feature, 1], steps[feature, 2]
     before, t = steps[parent, 0], spread[axis]
-    rise = math.sqrt(8.0 * t / degree) / (t + 1.0)
-    fall = math.sqrt((degree - 1.0) / degree) * (t - 1.0) / (t + 1.0)
+    # Outside the roots, the compiler would move the divisions into the loop.
+    rise = math.sqrt(8.0 * t / (degree * (t + 1.0) ** 2))
+    fall = math.sqrt((degree - 1.0) / degree * ((t - 1.0) / (t + 1.0)) ** 2)
     for i in range(count):
         out[feature, i] = rise * axes[axis, i] * out[parent, i] - fall * out[before, i]
 
@@ -338,6 +339,45 @@ def factorise(
     for row in range(size - 1):
         log_determinant += 2.0 * math.log(gram[row, row])
     return gram, left, log_determinant, gram[size - 1, size - 1] ** 2
+
+
+@vectorised
+def integrate_out(
+    sample: Array,
+    sample_weights: Array,
+    covariance: Array,
+    point_weight: float,
+    tolerance: float,
+    max_rank: int,
+    inputs: Array,
+    columns: Array,
+    weights: Array,
+    within: Array,
+    clusters: IntArray,
+    n_clusters: int,
+    scales: Array,
+    signal: float,
+    cluster_signal: float,
+    single: bool,
+) -> tuple[float, float]:
+    """`choose_basis`, then `factorise`, for the log determinant and the residual sum of squares.
+
+    Among few points, handing their arrays to Python costs as much as the two do.
+    """
+    active, kept, k = np.empty(len(scales), np.int64), np.empty(len(scales)), 0
+    for column in range(len(scales)):
+        if scales[column]:
+            active[k], kept[k] = column, scales[column]
+            k += 1
+    rotation, spread, steps = choose_basis(
+        sample, sample_weights, covariance, active[:k], kept[:k], signal, point_weight, tolerance,
+        max_rank,
+    )  # fmt: skip
+    _, _, log_determinant, residual_squares = factorise(
+        active[:k], rotation, spread, steps, inputs, columns, weights, within, clusters, n_clusters,
+        signal, cluster_signal, single,
+    )  # fmt: skip
+    return log_determinant, residual_squares
 
 
 def features(basis: Basis, inputs: Array, first: int, count: int) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Posterior draws of the exposure-response function, which can be read at any point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
@@ -10,28 +10,53 @@ from mixhub.numerics import Array, IntArray
 from ._expansion import Basis, features
 
 CHUNK = 512  # Points read at a time, which bounds memory.
+BAND = 128  # Rows of the kernel at a time, which stay in the processor's cache.
 
 Function = Callable[[Array], Array]  # [input, point] to [point]
 
 
 def gaussian_kernel(left: Array, right: Array) -> Array:
     """``exp(-squared distance)`` [left point, right point] of scaled inputs [input, point]."""
-    # Two extra rows make one product give the whole exponent.
+    first, second = _exponent_factors(left, right)
+    return _exponential(first.T @ second)
+
+
+def _exponent_factors(left: Array, right: Array) -> tuple[Array, Array]:
+    """Two extra rows make one product give the whole exponent."""
     first = np.vstack([2 * left, -(left**2).sum(axis=0), np.ones(left.shape[1], left.dtype)])
     second = np.vstack([right, np.ones(right.shape[1], right.dtype), -(right**2).sum(axis=0)])
-    exponent = first.T @ second
+    return first, second
+
+
+def _exponential(exponent: Array) -> Array:
     # The floor keeps later products clear of denormal numbers, which are slow.
     floor = 1.25 * np.log(np.finfo(exponent.dtype).eps)
     return np.exp(np.clip(exponent, floor, 0, out=exponent), out=exponent)
 
 
+def _upper_bands(points: Array) -> Iterator[tuple[slice, Array]]:
+    """Some rows at a time of the kernel among scaled ``points``, from their first column on."""
+    left, right = _exponent_factors(points, points)
+    for first in range(0, points.shape[1], BAND):
+        rows = slice(first, first + BAND)
+        yield rows, _exponential(left[:, rows].T @ right[:, first:])
+
+
 def upper_kernel(points: Array) -> Array:
     """The kernel among scaled ``points``, filled only where a Cholesky factorisation reads it."""
     kernel = np.zeros((points.shape[1],) * 2, points.dtype)
-    for first in range(0, len(kernel), CHUNK // 2):
-        rows = slice(first, first + CHUNK // 2)
-        kernel[rows, first:] = gaussian_kernel(points[:, rows], points[:, first:])
+    for rows, band in _upper_bands(points):
+        kernel[rows, rows.start :] = band
     return kernel
+
+
+def kernel_form(points: Array, weights: Array) -> float:
+    """``weights' K weights``, for the kernel ``K`` among scaled ``points``."""
+    total = 0.0
+    for rows, band in _upper_bands(points):
+        products = weights[rows] @ band * weights[rows.start :]
+        total += float(products[:BAND].sum() + 2 * products[BAND:].sum())
+    return total
 
 
 @attrs.frozen(eq=False)
@@ -51,7 +76,9 @@ class Waves:
         )
 
     def __call__(self, inputs: Array) -> Array:
-        return self.amplitudes @ np.cos(self.frequencies @ inputs + self.phases[:, None])
+        angles = self.frequencies @ inputs + self.phases[:, None]
+        # NumPy's cosine is ten times quicker in single precision, whose error the jitter swamps.
+        return self.amplitudes @ np.cos(angles.astype(np.float32)).astype(float)
 
 
 @attrs.frozen(eq=False)

@@ -17,14 +17,21 @@ from scipy.linalg import blas, lapack
 
 from mixhub.numerics import Array
 
-from ._design import KernelDesign, Points, Responses
+from ._design import KernelDesign, Responses
 from ._expansion import Basis, choose_basis, factorise, features
-from ._functions import CHUNK, FeatureFunction, Function, KernelFunction, Waves, upper_kernel
+from ._functions import (
+    CHUNK,
+    FeatureFunction,
+    Function,
+    KernelFunction,
+    Waves,
+    kernel_form,
+    upper_kernel,
+)
 from ._prior import KernelState
 
 PRECISION_SHAPE = PRECISION_RATE = 0.001  # The gamma prior of 1 / residual variance.
 JITTER = 1e-8  # On the kernel's diagonal, so that a singular kernel still has a Cholesky factor.
-SINGLE_RANGE = 1e5  # Up to this ratio of the data's precision to the prior's, 7 digits are enough.
 # The exact likelihood of many points is twice as quick in single precision. That needs more jitter,
 # and so a signal of which the jitter is at most a thousandth of the noise.
 SINGLE_POINTS, SINGLE_JITTER, SINGLE_SIGNAL = 300, 1e-4, 10.0
@@ -61,6 +68,19 @@ class Latent(NamedTuple):
     surface: Array  # the function: its values at the points, or its features' weights
 
 
+def _precision_posterior(design: KernelDesign, residual_squares: float) -> tuple[float, float]:
+    rows, columns = design.covariates.shape
+    return PRECISION_SHAPE + (rows - columns) / 2, PRECISION_RATE + residual_squares / 2
+
+
+def log_likelihood(design: KernelDesign, log_determinant: float, residual_squares: float) -> float:
+    """Up to a constant that depends on the responses alone."""
+    if design.probit:
+        return -0.5 * (log_determinant + residual_squares)
+    shape, rate = _precision_posterior(design, residual_squares)
+    return -0.5 * log_determinant - shape * math.log(rate)
+
+
 class Marginal(ABC):
     """The Gaussian model at one value of the kernel's parameters."""
 
@@ -74,20 +94,12 @@ class Marginal(ABC):
 
     @property
     def log_likelihood(self) -> float:
-        """Up to a constant that depends on the responses alone."""
-        if self.design.probit:
-            return -0.5 * (self.log_determinant + self.residual_squares)
-        shape, rate = self._precision_posterior()
-        return -0.5 * self.log_determinant - shape * math.log(rate)
+        return log_likelihood(self.design, self.log_determinant, self.residual_squares)
 
     def draw_deviation(self, rng: np.random.Generator) -> float:
         """Draw the residual standard deviation of a continuous outcome."""
-        shape, rate = self._precision_posterior()
+        shape, rate = _precision_posterior(self.design, self.residual_squares)
         return math.sqrt(rate / rng.gamma(shape))
-
-    def _precision_posterior(self) -> tuple[float, float]:
-        rows, columns = self.design.covariates.shape
-        return PRECISION_SHAPE + (rows - columns) / 2, PRECISION_RATE + self.residual_squares / 2
 
     def latent(self, noise: Noise, deviation: float = 1.0) -> Latent:
         """The posterior draw that ``noise`` stands for, given the residual deviation.
@@ -240,42 +252,51 @@ def choose(responses: Responses, state: KernelState, accuracy: Accuracy) -> Basi
 
 
 class LowRank(Marginal):
-    """Linear in the number of points. Given a ``sketch``, it offers only the log likelihood.
-
-    One that is only for ``walking`` on may err by a little rounding, since a target corrects it.
-    """
+    """Linear in the number of points. ``single`` takes the cross products in single precision."""
 
     def __init__(
-        self,
-        responses: Responses,
-        state: KernelState,
-        accuracy: Accuracy,
-        sketch: Points | None = None,
-        *,
-        walking: bool = False,
+        self, responses: Responses, state: KernelState, accuracy: Accuracy, *, single: bool = False
     ) -> None:
         super().__init__(responses, state)
         self.basis = choose(responses, state, accuracy)
         self.rank = len(self.basis.steps)
-        single = walking and not self.design.n_clusters
-        single &= state.signal * responses.mean_weight * self.design.n_points < SINGLE_RANGE
         self._bordered, self._left, self.log_determinant, self.residual_squares = factorise(
             *self.basis,
-            *(sketch or responses.points),
+            *responses.points,
             self.design.cluster,
             self.design.n_clusters,
             state.signal,
             state.cluster_signal,
-            bool(single),
+            single,
         )
         self.border = self._bordered[self.rank : -1, self.rank : -1]
 
     def draw(self, deviation: float, rng: np.random.Generator) -> tuple[Array, Array]:
-        # The factor alone gives it, without a pass over the points.
+        return self._coefficients(deviation * rng.standard_normal(len(self._bordered) - 1))
+
+    def _coefficients(self, noise: Array | float) -> tuple[Array, Array]:
+        """Of the covariates and of the features. The factor gives them, with no pass over the
+        points."""
         factor, score = self._bordered[:-1, :-1], self._bordered[-1, :-1]
-        right = score + deviation * rng.standard_normal(len(score))
-        drawn = lapack.dtrtrs(factor.T, right)[0]
+        drawn = lapack.dtrtrs(factor.T, score + noise)[0]
         return drawn[self.rank :], drawn[: self.rank]
+
+    def missed_fit(self) -> float:
+        """The log likelihood that the rest of the kernel would gain by fitting the residuals.
+
+        To first order that is ``a' E a / 2`` over the residual variance, where ``E`` is what the
+        features miss of ``V``, and ``a`` is ``V^-1`` times the responses less the covariates' fit.
+        Among many weak exposures it is most of the error. Its cost is quadratic in the points.
+        """
+        coefficients, surface = self._coefficients(0.0)
+        inputs, columns, _, _ = self.responses.points
+        dual = self._solve_noise(columns[-1] - coefficients @ columns[:-1] - self._combine(surface))
+        active, signal = self.basis.active, self.state.signal
+        scaled = np.sqrt(self.state.scales[active])[:, None] * inputs[active]
+        whole = kernel_form(scaled.astype(np.float32), dual.astype(np.float32))
+        missed = signal * (whole - self._left @ dual**2) - surface @ surface / signal
+        shape, rate = _precision_posterior(self.design, self.residual_squares)
+        return float(missed / 2 * (1.0 if self.design.probit else shape / rate))
 
     @cached_property
     def _factor(self) -> Array:

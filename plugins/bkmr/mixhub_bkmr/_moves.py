@@ -48,7 +48,7 @@ def _ridge_terms(scales: Array) -> tuple[float, float]:
 
 
 def _pick(cumulative: Sequence[float] | Array, random: Random) -> int:
-    return bisect(cumulative, random.random() * cumulative[-1], hi=len(cumulative) - 1)
+    return bisect(cumulative, random.random() * cumulative[-1], 0, len(cumulative) - 1)
 
 
 def _metropolis(
@@ -85,23 +85,25 @@ class Moves:
         inclusion = (count + 0.5) / (len(history) + 1)
         logs = np.log(np.where(included, scales, 1.0))
         # Two made-up draws keep the proposals wide for an exposure that was seldom seen.
-        self.centre = (logs.sum(axis=0) + 2 * math.log(2 * LEAST_SCALE)) / (count + 2)
-        self.width = np.sqrt((((logs - self.centre) ** 2 * included).sum(axis=0) + 1) / (count + 2))
+        centre = (logs.sum(axis=0) + 2 * math.log(2 * LEAST_SCALE)) / (count + 2)
+        width = np.sqrt((((logs - centre) ** 2 * included).sum(axis=0) + 1) / (count + 2))
+        # Lists, because NumPy's scalars are slow one at a time.
+        self.centre, self.width = centre.tolist(), width.tolist()
         self.ridge, self.signal_step, self.cluster_step = [-1.0, 0.0], FIRST_STEP, FIRST_STEP
         if history:
             self._learn_variance_ratios(history)
 
         # Effort goes to inclusions that are in doubt, and to the scales of likely exposures.
         doubt = (np.sqrt(inclusion * (1 - inclusion)) + 0.05)[self.members]
-        self.flips = list(accumulate(doubt))
-        self.resizes = list(accumulate(inclusion**4 * (0.5 + 1.5 * self.width**2) + 0.01))
+        self.flips = doubt.cumsum().tolist()
+        self.resizes = (inclusion**4 * (0.5 + 1.5 * width**2) + 0.01).cumsum().tolist()
         self.partners = np.outer(inclusion + 0.05, inclusion + 0.05) ** 0.5
         self.partners *= np.outer(1.05 - inclusion, 1.05 - inclusion) ** 0.5
         self.partners *= space.correlation**2 + 0.05
         for group in space.groups:
             self.partners[np.ix_(group, group)] *= 5
         np.fill_diagonal(self.partners, 0)
-        weights = self._weights(space, scales, doubt.sum())
+        weights = self._weights(space, scales, float(doubt.sum()))
         self.kinds = [kind for kind, weight in weights.items() if weight]
         self.chances = list(accumulate(weight for weight in weights.values() if weight))
 
@@ -116,6 +118,8 @@ class Moves:
         flips = min(3 * unsure, 8 + 0.25 * unsure)
         can_swap = self.partners.sum() > 0 and len(self.members) > 1
         blocks = unsure if len(self.groups) > 1 else 0.0
+        # What moves the kernel as a whole mixes most slowly, and is what an emulator guesses best.
+        overall = 2.0 if self.emulator else 1.0
         learned, blind = Blocks(space, scales), Blocks(space, scales[:0])
         return {
             self._flip: flips,
@@ -123,18 +127,18 @@ class Moves:
             self._swap: 0.2 * flips if can_swap else 0.0,
             # The number included mixes most slowly, and only a shift of the odds changes it much.
             learned.reflect: 0.5 * blocks,
-            learned.shift_odds: 0.8 * blocks,
+            learned.shift_odds: 0.8 * blocks * overall,
             # A fifth of block moves ignore the warm-up, in case it has missed a mode.
             blind.reflect: 0.1 * blocks,
-            blind.shift_odds: 0.2 * blocks,
+            blind.shift_odds: 0.2 * blocks * overall,
             # Rare, because it is rejected whenever there is a signal.
             self._renew: 0.05 * unsure,
             # For each exposure that is nearly always in, and more often if its scale ranges widely.
             self._resize: self.resizes[-1],
             # All else depends on the signal and on the scales' common size, so each gets a few
             # tries a sweep, and more as inclusions change more.
-            self._stretch: 2.0 + 0.05 * unsure,
-            self._signal: 2.0 + 0.1 * unsure,
+            self._stretch: (2.0 + 0.05 * unsure) * overall,
+            self._signal: (2.0 + 0.1 * unsure) * overall,
             self._shift: 3.0 if self.history else 0.0,
             self._cluster_signal: 1.5 if space.clustered else 0.0,
         }
@@ -159,11 +163,11 @@ class Moves:
     def leap_steps(self) -> int:
         """The mean steps in a leap, or 0 if leaps would be too short to pay.
 
-        A sweep renews the emulator's error, so a leap of this length changes it by about 1.
+        A sweep renews the emulator's error, so a leap of this length changes it by 1 or 2.
         """
         if self.emulator is None:
             return 0
-        steps = int(self.sweep / max(2 * self.emulator.error**2, 4))
+        steps = int(self.sweep / max(self.emulator.error**2, 2))
         return steps if steps >= SHORTEST_LEAP else 0
 
     def walk(
@@ -199,10 +203,9 @@ class Moves:
 
     def _along_ridge(self, old: KernelState, new: KernelState, random: Random) -> KernelState:
         """Let the signal follow the scales, by a shift that the reverse move undoes."""
-        terms = zip(self.ridge, _ridge_terms(old.scales), _ridge_terms(new.scales), strict=True)
-        shift = sum(slope * (after - before) for slope, before, after in terms)
-        signal = new.signal * math.exp(shift * random.uniform(0.6, 1.2))
-        return KernelState(new.scales, signal, new.cluster_signal)
+        before, after, slopes = _ridge_terms(old.scales), _ridge_terms(new.scales), self.ridge
+        shift = slopes[0] * (after[0] - before[0]) + slopes[1] * (after[1] - before[1])
+        return new.with_signal(new.signal * math.exp(shift * random.uniform(0.6, 1.2)))
 
     def _draw_scale(self, column: int, random: Random) -> float:
         if random.random() < 0.5:
@@ -224,7 +227,7 @@ class Moves:
         group, old = self.group_of[column], scales[column]
         if not old and len(group) > 1 and state.scales[group].any():
             return None
-        others = sum(scales[member] > 0 for member in self.members) - bool(old)
+        others = len([member for member in self.members if scales[member]]) - bool(old)
         log_odds = math.log((others + 1) / (len(self.groups) - others) / len(group))
         scale = old or self._draw_scale(column, random)
         log_ratio = log_odds + self._log_scale_weight(column, scale)
@@ -240,7 +243,7 @@ class Moves:
                 changes[random.choice(group)] = prior_scale(random)
         signal = random.expovariate(1 / SIGNAL_MEAN)
         log_ratio = log_signal_prior(state.signal) - log_signal_prior(signal)
-        return state.with_scales(changes)._replace(signal=signal), log_ratio
+        return state.with_scales(changes).with_signal(signal), log_ratio
 
     def _swap(self, state: KernelState, random: Random) -> Proposal:
         """Replace an exposure, most often by a close one."""
@@ -283,36 +286,35 @@ class Moves:
 
     def _stretch(self, state: KernelState, random: Random) -> Proposal:
         """Raise every scale's distance from its bound to a power, trading it against the signal."""
-        included = state.scales > 0
-        heights = np.log(state.scales[included] / LEAST_SCALE)
+        scales = enumerate(state.scales.tolist())
+        heights = {column: math.log(scale / LEAST_SCALE) for column, scale in scales if scale}
         step = random.gauss(0, 1.8 / math.sqrt(len(heights) + 3))  # The prior fixes their mean.
-        stretched = heights * math.exp(step)
-        if not len(heights) or stretched.max() > 40:
+        power = math.exp(step)
+        if not heights or power * max(heights.values()) > 40:
             return None
-        scales = state.scales.copy()
-        scales[included] = LEAST_SCALE * np.exp(stretched)
-        log_ratio = len(heights) * step + heights.sum() - stretched.sum()
-        return state._replace(scales=scales), log_ratio
+        changes = {k: LEAST_SCALE * math.exp(power * height) for k, height in heights.items()}
+        log_ratio = len(heights) * step + (1 - power) * sum(heights.values())
+        return state.with_scales(changes), log_ratio
 
     def _shift(self, state: KernelState, random: Random) -> Proposal:
         """Move along the difference of two earlier states (ter Braak and Vrugt 2008)."""
         first, second = random.choice(self.history), random.choice(self.history)
-        shared = (state.scales * first.scales * second.scales).nonzero()[0]
-        if not len(shared) or first.signal == second.signal:
+        own, ahead, behind = state.scales.tolist(), first.scales.tolist(), second.scales.tolist()
+        shared = [k for k, scale in enumerate(own) if scale and ahead[k] and behind[k]]
+        if not shared or first.signal == second.signal:
             return None
         size = 1.7 / math.sqrt(len(shared) + 1) * random.uniform(0.6, 1.2)
         changes, log_ratio = {}, 0.0
-        for column in shared.tolist():
-            old = state.scales[column]
-            changes[column] = old * (first.scales[column] / second.scales[column]) ** size
-            log_ratio += log_scale_prior(changes[column]) - log_scale_prior(old)
+        for column in shared:
+            changes[column] = own[column] * (ahead[column] / behind[column]) ** size
+            log_ratio += log_scale_prior(changes[column]) - log_scale_prior(own[column])
         signal = state.signal * (first.signal / second.signal) ** size
-        return state.with_scales(changes)._replace(signal=signal), log_ratio
+        return state.with_scales(changes).with_signal(signal), log_ratio
 
     def _signal(self, state: KernelState, random: Random) -> Proposal:
         # A warm-up that stuck learns too short a step, so one in three ignores it.
         step = random.gauss(0, random.choice((self.signal_step / 2, self.signal_step, FIRST_STEP)))
-        return state._replace(signal=state.signal * math.exp(step)), 0.0
+        return state.with_signal(state.signal * math.exp(step)), 0.0
 
     def _cluster_signal(self, state: KernelState, random: Random) -> Proposal:
         new = state.cluster_signal * math.exp(random.gauss(0, self.cluster_step))

@@ -30,6 +30,9 @@ class KernelState(NamedTuple):
             scales[column] = scale
         return KernelState(scales, self.signal, self.cluster_signal)
 
+    def with_signal(self, signal: float) -> "KernelState":
+        return KernelState(self.scales, signal, self.cluster_signal)  # `_replace` is slow.
+
 
 # A proposed state, with the log of its prior and proposal ratios. A single move leaves out the
 # prior of `signal`, which may yet follow it.

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from . import BkmrConfig
 
 LONGEST_WALK = 100  # Steps. More would mostly be lost to the walks that are rejected.
+LONGEST_IN_LEAPS = 250  # The same when most steps are on the emulator, and so cheap.
 ROUGH_STEPS = 25  # The same in a rough run, unless exposures are many.
 BATCH = 25  # Iterations between progress reports, and between checks of the low-rank error.
 
@@ -129,7 +130,9 @@ class _Run:
         self._retune(self._advance(self._fresh(), BATCH, self.typical))
 
     def _walk_sweeps(self, sweeps: int, target: Accuracy | None) -> None:
-        most = max(ROUGH_STEPS, len(self.space.groups) // 2) if self.rough else LONGEST_WALK
+        most = LONGEST_IN_LEAPS if self.tuning.moves.leap_steps else LONGEST_WALK
+        if self.rough:
+            most = max(ROUGH_STEPS, len(self.space.groups) // 2)
         steps = min(sweeps * self.tuning.moves.sweep, most)
         sizes = [np.count_nonzero(state.scales) for state in self.tuning.moves.history]
         exact = self.config.exact is not False and np.mean(sizes or 0) > self.tuning.break_even
@@ -146,6 +149,11 @@ class _Run:
     def extend(self, length: int) -> tuple[KernelPosterior, Convergence]:
         """Keep ``length`` iterations of each chain, starting again if they prove badly tuned."""
         config = self.config
+        if self.kept[0].states and self.tuning.moves.emulator and not self.rough:
+            # The emulator needs more evaluations than a warm-up gives. Chains whose proposals
+            # change ever more rarely keep their limit (Chimisov et al. 2018).
+            moves = _warmup.learn_moves(self.space, self.kept)
+            self.tuning = attrs.evolve(self.tuning, moves=moves)
         self._advance(self.kept, length, max(self.expected, length))
         posterior = collect(self.kept, self.tuning, config.draws, self.rough)
         if self.rough:

@@ -7,6 +7,7 @@ functions, by adjusting the subsample's residuals, and for the covariates by a t
 step of the walk then costs the same for any number of rows.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,12 +22,13 @@ from ._prior import KernelState
 
 
 def sketch(
-    responses: Responses, states: Sequence[KernelState], accuracy: Accuracy, size: int
+    responses: Responses, history: Sequence[KernelState], accuracy: Accuracy, size: int
 ) -> Points | None:
-    """At least ``size`` points that stand in near ``states``; None if that would save little."""
+    """At least ``size`` points that stand in near ``history``; None if that would save little."""
     design, points = responses.design, responses.points
     if design.n_clusters or design.n_points < 2 * size:
         return None
+    states = history[len(history) // 12 :: math.ceil(len(history) / 6)]
     models = [LowRank(responses, state, accuracy) for state in states]
     models = [model for model in models if np.isfinite(model.log_likelihood)]
     size = max(size, 2 * sum(model.rank for model in models) + 20 * len(points.inputs))
@@ -50,8 +52,9 @@ def sketch(
         functions = span(points.inputs[:, part].copy())
         score = score + functions @ (points.weights[part] * residuals[part])
 
-    likely = np.mean([state.scales > 0 for state in states], axis=0) >= 0.5
-    taken, chance = subsample(points.inputs[likely], points.weights, size)
+    # An input whose tails are thinly sampled is misjudged, and its inclusion then mixes slowly.
+    plausible = np.mean([state.scales > 0 for state in history], axis=0) >= 0.05
+    taken, chance = subsample(points.inputs[plausible], points.weights, size)
     inputs, weights = points.inputs.take(taken, axis=1), points.weights[taken] / chance
     functions = span(inputs)
     noise = residuals[taken] * np.sqrt(chance)  # As variable as the new weights imply.

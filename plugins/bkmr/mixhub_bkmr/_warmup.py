@@ -19,6 +19,8 @@ from ._sketch import sketch
 AIMED_ERROR = 0.25  # Root mean square error of the low-rank log likelihood that is left alone.
 # Up to this rank a step's cost is mostly overhead, so the surrogate may as well be more accurate.
 FREE_RANK, LEAST_TOLERANCE = 12, 0.25
+# The median change in the surrogate's error over a walk at which it is corrected, or else refined.
+NOTABLE_GAP, LARGE_GAP = 0.3, 0.55
 MANY_INCLUDED = 6  # With fewer exposures in the kernel, the surrogate is too cheap to emulate.
 
 
@@ -41,17 +43,20 @@ def first_tuning(
 
 def learn_proposals(tuning: Tuning, space: Space, traces: list[Trace]) -> Tuning:
     """Fit the moves, and a binary outcome's normal stand-in, to what the chains have seen."""
-    history = [state for part in traces for state in part.states[len(part.states) // 3 :]]
-    responses = tuning.responses
+    moves, responses = learn_moves(space, traces), tuning.responses
     if responses.design.probit:
         mean = np.mean([part.expansion / len(part.remainders) for part in traces], axis=0)
         responses = _probit.working_responses(responses.design, mean)
-    emulator = None
-    if np.mean([np.count_nonzero(state.scales) for state in history]) >= MANY_INCLUDED:
-        evaluations = [each for part in traces for each in part.evaluations]
-        emulator = Emulator.fit(evaluations, clustered=space.clustered)
-    tuning = attrs.evolve(tuning, responses=responses, moves=Moves(space, history, emulator))
-    return _fit_surrogate(tuning, history, tuning.surrogate.tolerance)
+    tuning = attrs.evolve(tuning, responses=responses, moves=moves)
+    return _fit_surrogate(tuning, moves.history, tuning.surrogate.tolerance)
+
+
+def learn_moves(space: Space, traces: list[Trace]) -> Moves:
+    history = [state for part in traces for state in part.states[len(part.states) // 3 :]]
+    if np.mean([np.count_nonzero(state.scales) for state in history]) < MANY_INCLUDED:
+        return Moves(space, history)
+    evaluations = [each for part in traces for each in part.evaluations]
+    return Moves(space, history, Emulator.fit(evaluations, clustered=space.clustered))
 
 
 def _fit_surrogate(tuning: Tuning, history: Sequence[KernelState], tolerance: float) -> Tuning:
@@ -66,8 +71,7 @@ def _fit_surrogate(tuning: Tuning, history: Sequence[KernelState], tolerance: fl
         return _fit_surrogate(tuning, history, tolerance / 2)
     rank = min(int(1.2 * np.quantile(ranks, 0.9)) + 15, tuning.largest_rank)
     surrogate = attrs.evolve(free, max_rank=rank)
-    states = history[len(history) // 12 :: math.ceil(len(history) / 6)]
-    points = sketch(tuning.responses, states, surrogate, tuning.sketch_size)
+    points = sketch(tuning.responses, history, surrogate, tuning.sketch_size)
     return attrs.evolve(tuning, surrogate=surrogate, sketch=points)
 
 
@@ -83,7 +87,12 @@ def learn_accuracy(
             rank = min(max(2 * target.max_rank, max_rank // 2), max_rank)
             target = Accuracy(target.tolerance / 3, rank, 2 * target.sample_size)
     gaps = [gap for part in traces for gap in part.gaps]
-    if gaps and np.median(np.abs(gaps)) > 0.55:
+    usual_gap = np.median(np.abs(gaps or 0.0))
+    # The correction is dear, and pays only in a walk of a few long leaps.
+    correctable = tuning.moves.leap_steps and tuning.responses.design.n_points <= EXACT_IF_NEEDED
+    if usual_gap > NOTABLE_GAP and correctable and not tuning.corrected:
+        tuning = attrs.evolve(tuning, corrected=True)
+    elif usual_gap > LARGE_GAP:
         tuning = attrs.evolve(
             tuning, largest_rank=3 * tuning.largest_rank // 2, sketch_size=2 * tuning.sketch_size
         )

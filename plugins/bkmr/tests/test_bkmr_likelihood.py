@@ -12,6 +12,7 @@ from mixhub_bkmr._marginal import Accuracy, Exact, LowRank, Noise
 from mixhub_bkmr._prior import KernelState
 from mixhub_bkmr._probit import expansion, remainder, working_responses
 from mixhub_bkmr._sketch import sketch
+from mixhub_bkmr._surrogate import Surrogate
 
 TIGHT = Accuracy(1e-9, 1500, 1000)
 STATE = KernelState(np.array([0.3, 0.0, 0.05]), 4.0, 0.7)
@@ -133,6 +134,41 @@ def test_fixed_parameters_give_the_plug_in_contrasts_of_r(peer, peer_table):
         np.testing.assert_allclose(deviation, fixed[f"{name}_sd"], atol=1e-8, rtol=0)
 
 
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("probit", [False, True])
+def test_the_missed_fit_is_the_slope_of_the_dense_fit_towards_the_whole_kernel(clustered, probit):
+    responses, inputs, clusters = problem(1, clustered, probit)
+    model, design = LowRank(responses, STATE, Accuracy(1e-9, 4, 200)), responses.design
+    phi = features(model.basis, design.inputs, 0, design.n_points)[0][:, design.point]
+    whole = kernel(inputs, inputs, STATE.scales)
+    missed = STATE.signal * (whole - phi.T @ phi) * (design.point[:, None] != design.point)
+    full = np.linalg.inv(dense(responses, inputs, clusters, STATE)[0])
+
+    def fit(share):
+        inverse, x = np.linalg.inv(full - (1 - share) * missed), design.covariates
+        information = x.T @ inverse @ x + np.diag(design.prior_precision)
+        left = inverse - inverse @ x @ np.linalg.solve(information, x.T @ inverse)
+        squares = responses.values @ left @ responses.values
+        return -squares / 2 if probit else -(0.001 + 28 / 2) * np.log(0.001 + squares / 2)
+
+    assert model.missed_fit() == pytest.approx((fit(1e-5) - fit(-1e-5)) / 2e-5, abs=1e-3)
+
+
+def test_the_correction_halves_the_surrogates_error_among_many_weak_exposures():
+    rng = np.random.default_rng(0)
+    inputs, values = rng.normal(size=(500, 20)), rng.normal(size=500)
+    design = KernelDesign.from_rows(inputs, np.ones((500, 1)), values)
+    responses, accuracy = Responses(design, values, np.ones(500)), Accuracy(1.0, 80, 200)
+    scales = rng.uniform(0.01, 0.06, (40, 20)) * (rng.random((40, 20)) < 0.7)
+    states = [KernelState(each, 0.2, 1.0) for each in scales]
+    exact = np.array([Exact(responses, state).log_likelihood for state in states])
+    plain, corrected = (
+        np.std(exact - [Surrogate(responses, accuracy, corrected=way)(state) for state in states])
+        for way in (False, True)
+    )
+    assert corrected < plain / 2
+
+
 def simulated(rows, shape, seed=0):
     rng = np.random.default_rng(seed)
     inputs = shape(rng.normal(size=(rows, 5)) + rng.normal(size=(rows, 1)))
@@ -158,7 +194,7 @@ def test_a_sketch_follows_the_likelihood_of_all_rows():
     (responses, states), accuracy = simulated(10_000, np.asarray), Accuracy(1.0, 100, 200)
     points = sketch(responses, states[:4], accuracy, 1000)
     full = np.array([LowRank(responses, state, accuracy).log_likelihood for state in states])
-    mimic = [LowRank(responses, state, accuracy, points).log_likelihood for state in states]
+    mimic = [Surrogate(responses, accuracy, points)(state) for state in states]
     assert len(points.weights) <= 1000
     assert (full - mimic).std() < full.std() / 3
 
@@ -172,8 +208,7 @@ def test_a_sketch_of_many_exposures_does_not_flatter_rough_kernels():
     likely, rough = (KernelState(0.04 * (np.arange(100) < count), 2.0, 1.0) for count in (1, 12))
     points = sketch(responses, [likely], accuracy, 1000)
     rough_gain = [
-        LowRank(responses, rough, accuracy, used).log_likelihood
-        - LowRank(responses, likely, accuracy, used).log_likelihood
+        Surrogate(responses, accuracy, used)(rough) - Surrogate(responses, accuracy, used)(likely)
         for used in (None, points)
     ]
     assert max(rough_gain) < -10
@@ -203,7 +238,7 @@ def test_the_likelihood_for_walking_differs_only_by_rounding(probit):
     accuracy = Accuracy(0.1, 100, 200)
     for signal in 0.1, 30.0, 1e6:
         state = STATE._replace(signal=signal)
-        rounded = LowRank(responses, state, accuracy, walking=True).log_likelihood
+        rounded = Surrogate(responses, accuracy)(state)
         assert abs(rounded - LowRank(responses, state, accuracy).log_likelihood) < 0.01
 
 
@@ -237,7 +272,7 @@ def test_a_sketch_follows_the_likelihood_of_periods_at_risk():
     accuracy = Accuracy(1.0, 40, 200)
     points = sketch(responses, states[:4], accuracy, 1000)
     full = np.array([LowRank(responses, state, accuracy).log_likelihood for state in states])
-    mimic = [LowRank(responses, state, accuracy, points).log_likelihood for state in states]
+    mimic = [Surrogate(responses, accuracy, points)(state) for state in states]
     assert (full - mimic).std() < 0.5
 
 

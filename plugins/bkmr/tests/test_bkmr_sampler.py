@@ -59,7 +59,7 @@ def test_leaps_on_a_misleading_emulator_return_the_prior():
     random, space = Random(0), Space([[column] for column in range(12)], np.eye(12))
     history = [space.start(random) for _ in range(400)]
     # It has learned that the first exposure and a weak signal fit better, and neither does.
-    seen = [(state, 1.5 * (state.scales[0] > 0) - 0.7 * np.log(state.signal)) for state in history]
+    seen = [(*state, 1.5 * (state.scales[0] > 0) - 0.7 * np.log(state.signal)) for state in history]
     emulator = Emulator.fit(seen, clustered=False)
     assert emulator.error < 0.2
     moves = Moves(space, history, emulator)
@@ -73,6 +73,14 @@ def test_leaps_on_a_misleading_emulator_return_the_prior():
     assert_mean((scales > 0).mean(axis=1), 0.5, 0.03)
     assert_mean(0.01 / scales[scales[:, 0] > 0, 0], 0.5, 0.02)
     assert_mean([state.signal for state in states], 10, 0.6)
+
+
+def test_the_emulator_learns_what_a_pair_adds():
+    rng = np.random.default_rng(0)
+    scales = 0.2 * (rng.random((2000, 8)) < 0.5)
+    values = 2.0 * ((scales[:, 2] > 0) == (scales[:, 5] > 0))  # Neither says anything alone.
+    seen = [(each, 1.0, 1.0, value) for each, value in zip(scales, values, strict=True)]
+    assert Emulator.fit(seen, clustered=False).error < values.std() / 4
 
 
 def weighted_prior_draws(inputs, outcome, probit, count, rng):
