@@ -35,17 +35,19 @@ def simulated(method, rows, exposures, design="continuous"):
     return title, partial(job, method=method, rows=rows, exposures=exposures, design=design)
 
 
-def on_helix(method, exposures):
-    options = {"exposures": exposures, "design": "helix", "file": "helix_chemicals"}
-    return f"`{method}`, {exposures} HELIX chemicals", partial(job, method=method, **options)
+def on_helix(method, exposures, splined=False):
+    design, note = ("helix_splined", ", with a spline") if splined else ("helix", "")
+    options = {"exposures": exposures, "design": design, "file": "helix_chemicals"}
+    return f"`{method}`, {exposures} HELIX chemicals{note}", partial(job, method=method, **options)
 
 
 PFAS = {"method": None, "exposures": 4, "design": "pfas", "file": "nhanes_pfas_gout_cholesterol"}
-# The release needs several minutes for each of the last two.
+# The release needs several minutes for each of the last three.
 CORNERS = {
     "cox_spline": simulated("cox_spline", 2000, 20, "survival"),
     "gam": simulated("gam", 1000, 300),
     "spike_slab_helix": on_helix("spike_slab", 90),
+    "spike_slab_helix_splined": on_helix("spike_slab", 90, splined=True),
     "spike_slab_survival": simulated("spike_slab", 3000, 20, "survival"),
     "spike_slab_large": simulated("spike_slab", 100_000, 20, "survival"),
     "bkmr_survival": simulated("bkmr", 3000, 5, "survival"),
@@ -57,6 +59,7 @@ CORNERS = {
     "pymc": ("`horseshoe`, 500 x 5, in a new process", new_process),
     "demo": ("The demo's first run, compiling", first_demo),
     "bkmr_helix": on_helix("bkmr", 39),
+    "bkmr_helix_splined": on_helix("bkmr", 39, splined=True),
     "super_learner": simulated("super_learner", 20_000, 100),
 }
 

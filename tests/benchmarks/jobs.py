@@ -90,8 +90,12 @@ def helix(path, exposures):
     names = [name for name in table if name.endswith("_Log2") and "_sum" not in name]
     names.sort(key=lambda name: "_madj" not in name and "_m_" not in name)
     covariates = ["e3_sex_None", "e3_gac_None", "h_age_None", "h_edumc_None"]
-    roles = {"outcome": "e3_bw", "exposures": names[:exposures], "covariates": covariates}
-    # As a line, gestational age is plainly wrong, and a comparison would fit again with its curve.
+    return table, {"outcome": "e3_bw", "exposures": names[:exposures], "covariates": covariates}
+
+
+def helix_splined(path, exposures):
+    """As a line, gestational age is plainly wrong, and a comparison fits again with its curve."""
+    table, roles = helix(path, exposures)
     return table, roles | {"splines": "e3_gac_None"}
 
 
@@ -111,7 +115,7 @@ def pfas(path, exposures):
     }
 
 
-PUBLIC = {"helix": helix, "pfas": pfas}
+PUBLIC = {"helix": helix, "helix_splined": helix_splined, "pfas": pfas}
 
 
 def cpu():

@@ -23,8 +23,9 @@ def gaussian_kernel(left: Array, right: Array) -> Array:
 
 def _exponent_factors(left: Array, right: Array) -> tuple[Array, Array]:
     """Two extra rows make one product give the whole exponent."""
-    first = np.vstack([2 * left, -(left**2).sum(axis=0), np.ones(left.shape[1], left.dtype)])
-    second = np.vstack([right, np.ones(right.shape[1], right.dtype), -(right**2).sum(axis=0)])
+    first, second = (np.ones((len(x) + 2, x.shape[1]), x.dtype) for x in (left, right))
+    first[:-2], first[-2] = 2 * left, -(left**2).sum(axis=0)
+    second[:-2], second[-1] = right, -(right**2).sum(axis=0)
     return first, second
 
 
