@@ -88,7 +88,7 @@ def _range(
 
     def holds(value: Any) -> bool:
         finite = isinstance(value, Real) and math.isfinite(value)
-        return finite and all(compare(value, bound) for _, compare, bound in bounds)
+        return finite and all(compare(float(value), bound) for _, compare, bound in bounds)
 
     return holds, " and ".join(f"{words} {bound:g}" for words, _, bound in bounds)
 

@@ -26,7 +26,7 @@ Notes and errors write options as in Python. What to type:
   covariates=['age', 'sex']    --covariates age,sex
   missing_codes={'sex': [9]}   --missing-codes sex=9
   log_outcome=True             --log-outcome
-  a method's own, alpha=0.1    'enet(alpha=0.1)' as the method
+  a method's own, alpha=0.1    'enet(alpha=0.1)' as the method, or in --methods
 """
 
 

@@ -24,7 +24,7 @@ HALF_LINE, HALF_CURVE = 2 * LEAST_SCALE, 20 * LEAST_SCALE
 FARTHEST = 4.0  # In standard deviations. Beyond what it has seen, the guess stays level.
 IMPLAUSIBLE = 5.0  # A state whose log likelihood falls short by so much has half the weight.
 MOST_PAIRED = 50  # Inputs. More pairs would take longer to learn than they save.
-CONSTANT, COUNT, ROUGHNESS, SIGNAL, CLUSTER_SIGNAL = range(5)  # The overall quantities.
+CONSTANT, ROUGHNESS, SIGNAL, CLUSTER_SIGNAL = 0, 2, 3, 4  # Places among the `_overall` quantities.
 
 
 @kernel

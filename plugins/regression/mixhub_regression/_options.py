@@ -29,7 +29,7 @@ def _pairs(value: Any) -> bool | tuple[tuple[str, str], ...]:
 
 
 def _penalty(given: Any) -> tuple[float, ...] | None:
-    return None if given is None else options.numbers(given, "penalty", least=0)
+    return None if given is None else options.numbers(given, "penalty", least=0, most=1e100)
 
 
 @attrs.frozen(kw_only=True)

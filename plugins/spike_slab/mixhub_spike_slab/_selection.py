@@ -117,7 +117,7 @@ def time_notes(description: xr.Dataset) -> tuple[str, ...]:
     if not (names := ", ".join(probability.index[probability > 0.5])):
         return ()
     text = (
-        f"The effects of {names} change with time, so a hazard ratio holds only at its own time. "
-        "Give several times to see how."
+        f"The effects of {names} more likely than not change with time, so a hazard ratio holds "
+        "only at its own time. Give several times to see how."
     )
     return (Note(text, "caution"),)
