@@ -156,9 +156,8 @@ class Smoothing(NamedTuple):
 def given_smoothing(penalty: tuple[float, ...], count: int, each: str) -> Array:
     """``[count]`` from the user's option. An error says that there is one for ``each``."""
     if len(penalty) not in (1, count):
-        raise MixhubError(
-            f"penalty has {len(penalty)} values. Give one, or {count}: one for {each}."
-        )
+        several = f", or {count}: one for {each}" if count > 1 else ""
+        raise MixhubError(f"penalty has {len(penalty)} values. Give one{several}.")
     return np.ones(count) * penalty
 
 
