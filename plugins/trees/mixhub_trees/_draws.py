@@ -44,12 +44,16 @@ class Draws:
         """[draw, row], from ``bins`` [column, row] and ``linear`` [row, column]."""
         out = self.coefficients @ linear.T + self.constant[:, None]
         starts = np.append(0, np.cumsum(self.counts.sum(axis=1)))
-        _add_jumps(self.splits, self.jumps, starts, SortedBins.of(bins), out)
+        _add_jumps(self.splits, self.jumps, starts, self._sorted(bins), out)
         return out
 
     def mean(self, bins: Bytes, linear: Array) -> Array:
         """[row]: the mean of `evaluate` over draws, without holding them all."""
         total, ends = np.zeros((1, bins.shape[1])), np.array([0, self.jumps.size])
-        _add_jumps(self.splits, self.jumps, ends, SortedBins.of(bins), total)
+        _add_jumps(self.splits, self.jumps, ends, self._sorted(bins), total)
         rest = linear @ self.coefficients.mean(axis=0) + self.constant.mean()
         return total[0] / self.constant.size + rest
+
+    def _sorted(self, bins: Bytes) -> SortedBins:
+        """A sparse fit also splits on a last column that divides nothing, which data lack."""
+        return SortedBins.of(np.pad(bins, [(0, self.counts.shape[1] - len(bins)), (0, 0)]))

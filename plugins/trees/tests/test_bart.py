@@ -85,6 +85,22 @@ def test_selects_nothing_when_only_the_confounder_matters():
     assert not fit.select().selected.any()
 
 
+def test_a_sparse_fit_predicts_what_its_splits_say():
+    data = simulated(lambda t: t.x1)[0]
+    model = mh.fit("bart", data, seed=1, sparse=True, **QUICK).model
+    draws, (bins, linear) = model.draws, model.inputs(data)
+    assert draws.counts[:, len(bins)].any()  # The column that divides nothing.
+    expected = draws.constant.mean() + linear @ draws.coefficients.mean(axis=0)
+    rows = {1: np.ones(len(data), bool)}
+    for (minor, column, cut), jump in zip(draws.splits.tolist(), draws.jumps, strict=True):
+        right = bins[column] > cut if column < len(bins) else np.zeros(len(data), bool)
+        parent = minor // 2
+        rows[2 * parent], rows[2 * parent + 1] = rows[parent] & ~right, rows[parent] & right
+        expected += jump * rows[minor] / len(draws.constant)
+    np.testing.assert_allclose(model.predict(data), expected, atol=1e-9)
+    np.testing.assert_allclose(model.predict_draws(data).mean(axis=0), expected, atol=1e-9)
+
+
 def test_residual_sd_matches_dbarts():
     as_in_r = {"trees": 50, "linear_covariates": False, "cut_spacing": "even"}
     summary = mh.fit("bart", simulated(lambda t: t.x1)[0], seed=1, **as_in_r).summary()
