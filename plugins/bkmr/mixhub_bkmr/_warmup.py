@@ -1,7 +1,6 @@
 """Learning the proposals, the probit's stand-in and the accuracy of both likelihoods."""
 
 import math
-from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -48,7 +47,7 @@ def learn_proposals(tuning: Tuning, space: Space, traces: list[Trace]) -> Tuning
         mean = np.mean([part.expansion / len(part.remainders) for part in traces], axis=0)
         responses = _probit.working_responses(responses.design, mean)
     tuning = attrs.evolve(tuning, responses=responses, moves=moves)
-    return _fit_surrogate(tuning, moves.history, tuning.surrogate.tolerance)
+    return _fit_surrogate(tuning, tuning.surrogate.tolerance)
 
 
 def learn_moves(space: Space, traces: list[Trace]) -> Moves:
@@ -59,16 +58,17 @@ def learn_moves(space: Space, traces: list[Trace]) -> Moves:
     return Moves(space, history, Emulator.fit(evaluations, clustered=space.clustered))
 
 
-def _fit_surrogate(tuning: Tuning, history: Sequence[KernelState], tolerance: float) -> Tuning:
+def _fit_surrogate(tuning: Tuning, tolerance: float) -> Tuning:
     """Fit the surrogate's rank, and its sketch of many rows, to likely states.
 
     Without a limit on the rank, most of the time would go to wild proposals that fail.
     """
+    history = tuning.moves.history
     free = attrs.evolve(tuning.surrogate, tolerance=tolerance, max_rank=tuning.largest_rank)
     states = history[:: math.ceil(len(history) / 30)]
     ranks = [len(choose(tuning.responses, state, free).steps) for state in states]
     if np.median(ranks) < FREE_RANK and tolerance > LEAST_TOLERANCE:
-        return _fit_surrogate(tuning, history, tolerance / 2)
+        return _fit_surrogate(tuning, tolerance / 2)
     rank = min(int(1.2 * np.quantile(ranks, 0.9)) + 15, tuning.largest_rank)
     surrogate = attrs.evolve(free, max_rank=rank)
     points = sketch(tuning.responses, history, surrogate, tuning.sketch_size)
@@ -96,7 +96,7 @@ def learn_accuracy(
         tuning = attrs.evolve(
             tuning, largest_rank=3 * tuning.largest_rank // 2, sketch_size=2 * tuning.sketch_size
         )
-        tuning = _fit_surrogate(tuning, tuning.moves.history, tuning.surrogate.tolerance / 2)
+        tuning = _fit_surrogate(tuning, tuning.surrogate.tolerance / 2)
     if sum(part.accepted for part in traces) < 0.3 * len(gaps):
         steps = max(steps // 2, 5)
     # Where the probit's remainder hardly varies, one slice gives a nearly independent draw.
